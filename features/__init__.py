@@ -1,0 +1,1 @@
+"""Text to columns, by one path for training and scoring."""

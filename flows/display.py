@@ -1,0 +1,74 @@
+"""What the commands print."""
+
+import unicodedata
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from uncloak.warehouse import tables
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.store import Warehouse
+
+if TYPE_CHECKING:
+    from uncloak.tasks.training import Registered
+
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def show_figures(columns: Mapping[str, Mapping[str, Any]]) -> None:
+    table = Table("", *columns, box=None)
+    for name in next(iter(columns.values())):
+        values = (figures[name] for figures in columns.values())
+        table.add_row(name, *(f"{value:.2f}" if isinstance(value, float) else str(value) for value in values))
+    console.print(table)
+
+
+def show_registered(registered: "Registered") -> None:
+    show_figures(registered.metrics)
+    console.print(f"{registered.name}/{registered.version} is the champion. Licence of its data: {registered.licence}.")
+
+
+def show_lexicons(settings: Settings) -> None:
+    versions = (
+        Warehouse(settings.home)
+        .scan(tables.LEXICONS)
+        .group_by("lexicon_id", "lang", "form", "source", "licence", maintain_order=True)
+        .len("terms")
+        .collect()
+    )
+    table = Table(*versions.columns, box=None)
+    table.columns[0].no_wrap = True
+    for row in versions.iter_rows():
+        table.add_row(*map(str, row))
+    console.print(table if len(versions) else "No lexicon yet. Build one with: uncloak lexicon build vi-spans")
+
+
+def show_scored(rows: pl.DataFrame) -> None:
+    """Each post on a line, with its spans in ⟦brackets⟧ and its quadruples below."""
+    for row in rows.iter_rows(named=True):
+        if row["status"] != "ok":
+            verdict = Text(f"{row['status']:<22}", "dim")
+        else:
+            verdict = Text(f"{row['model']:<9} {row['score']:.2f} {'flagged' * row['flagged']:<7}", "red" * row["flagged"])
+        console.print(Text.assemble("  ", verdict, "  ", _marked(row["text"], row["spans"] or [])))
+        for quad in row["quads"] or ():
+            target = quad["target"]["text"] if quad["target"] else "(none)"
+            groups = ", ".join(quad["groups"]) or "not hateful"
+            console.print(_printable(f"{'':28}target {target} | argument {quad['argument']['text']} | {groups}"), style="cyan")
+
+
+def _marked(text: str, spans: list[dict[str, Any]]) -> Text:
+    text, marked, reached = _printable(text), Text(), 0
+    for span in spans:
+        marked.append(text[reached : span["start"]]).append(f"⟦{text[span['start'] : span['end']]}⟧", "bold red")
+        reached = span["end"]
+    return marked.append(text[reached:])
+
+
+def _printable(text: str) -> str:
+    """A post must not steer the terminal. Offsets stay as they are."""
+    return "".join(" " if unicodedata.category(character) == "Cc" else character for character in text)

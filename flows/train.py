@@ -1,0 +1,79 @@
+"""The `train-model` flow, and its two ends for training on another machine."""
+
+import shutil
+from pathlib import Path
+
+from prefect import flow
+
+from uncloak.features.tokens import Tokenizer
+from uncloak.flows.retraining import requests_for
+from uncloak.models.bundle import Bundle
+from uncloak.models.recipe_files import check_name
+from uncloak.tasks import tracking
+from uncloak.tasks.datasets import build_lexicon, split_posts
+from uncloak.tasks.featurizing import Prepared, load_tokenizer, materialize_features, write_job
+from uncloak.tasks.registry import Registry
+from uncloak.tasks.request import Plan, Request
+from uncloak.tasks.training import Registered, register_bundle, train_bundle
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.fingerprint import fingerprint
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.store import waiting_lock
+
+
+@flow(name="train-model", persist_result=False)
+def train_model(
+    recipe: str | None = None,
+    corpus: str | None = None,
+    data: str | None = None,
+    backbone: str | None = None,
+    name: str | None = None,
+    overrides: list[str] | None = None,
+) -> list[Registered]:
+    """Split, build the lexicon and the features, train, evaluate and register.
+
+    Without a recipe, retrain the model called `name`, or else each champion, the way it was last trained.
+    """
+    settings = Settings.from_env()
+    plans = [request.plan() for request in requests_for(settings, recipe, corpus, data, backbone, name, overrides)]
+    return [_train(plan, settings) for plan in plans]
+
+
+def _train(plan: Plan, settings: Settings) -> Registered:
+    tokenizer, prepared = _prepare(plan, settings)
+    # The same recipe on the same features lands in the same folder, where a killed run left its checkpoints.
+    job = settings.home / "jobs" / fingerprint(plan.name, plan.recipe, prepared.features.fingerprint)
+    with waiting_lock(job.with_suffix(".lock")):
+        if not job.exists():
+            write_job(plan, tokenizer, prepared, job)
+        with tracking.tracked_run(Registry(settings), plan.name, memo=job / "mlflow-run"):
+            registered = register_bundle(train_bundle(job, settings), plan.name, settings)
+        shutil.rmtree(job)
+    return registered
+
+
+def _prepare(plan: Plan, settings: Settings) -> tuple[Tokenizer, Prepared]:
+    tokenizer = load_tokenizer(plan)
+    split = split_posts(plan, settings)
+    lexicon = build_lexicon(plan, split, settings)
+    return tokenizer, materialize_features(plan, tokenizer, split, lexicon, settings)
+
+
+@flow(name="export-features", persist_result=False)
+def export_features(request: Request, out: Path) -> None:
+    """Write a job for `python -m uncloak.models train`."""
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise UncloakError(f"{out} is not an empty folder. Give --out a new one.")
+    plan = request.plan()
+    write_job(plan, *_prepare(plan, Settings.from_env()), out)
+
+
+@flow(name="register-model", persist_result=False)
+def register_model(folder: Path, name: str | None = None) -> Registered:
+    """Log and register a bundle that was trained elsewhere."""
+    settings, bundle = Settings.from_env(), Bundle(folder)
+    bundle.verify()
+    name = check_name(name or bundle.manifest.lineage.name)
+    with tracking.tracked_run(Registry(settings), name):
+        tracking.log_inputs(bundle.recipe, bundle.manifest.lineage)
+        return register_bundle(folder, name, settings)

@@ -1,0 +1,1 @@
+"""Builds versioned lexicons from training posts and word lists."""

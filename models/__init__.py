@@ -1,0 +1,1 @@
+"""Model families, one trainer, one scorer, metrics and bundles."""

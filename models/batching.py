@@ -1,0 +1,82 @@
+"""Groups windows into batches.
+
+Shapes are documented with these names: B windows in a batch, L tokens in its longest window, T tokens in all,
+H the encoder's width, G groups.
+"""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from uncloak.warehouse.windows import Array, Window
+
+POOL = 16
+
+
+@dataclass
+class Batch:
+    windows: Sequence[Window]
+    glyphs: Mapping[int, Array]
+    device: torch.device
+    perturbation: Tensor | None = None
+    """[T, H], added to the word embeddings in adversarial training."""
+
+    @cached_property
+    def lengths(self) -> list[int]:
+        return [len(window) for window in self.windows]
+
+    @cached_property
+    def runs(self) -> list[tuple[int, int]]:
+        """How many consecutive windows have which length."""
+        return [(len(list(run)), length) for length, run in groupby(self.lengths)]
+
+    @cached_property
+    def mask(self) -> Tensor:
+        """[B, L], true for real tokens."""
+        return self.tensor(np.arange(max(self.lengths)) < np.array(self.lengths)[:, None])
+
+    @cached_property
+    def visible(self) -> Tensor:
+        """[B, L], true for tokens that stand for characters of the post."""
+        return self.pad(self.tensor(np.concatenate([window.visible for window in self.windows])))
+
+    def tensor(self, values: Array) -> Tensor:
+        return torch.from_numpy(values.astype(np.int64) if values.dtype == np.int32 else values).to(self.device)
+
+    def packed(self, channel: str) -> Tensor:
+        """[T]: a field of `Window`, end to end."""
+        return self.tensor(np.concatenate([getattr(window, channel) for window in self.windows]))
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """[T, ...] to [B, L, ...], filled with zeros."""
+        return packed.new_zeros(*self.mask.shape, *packed.shape[1:]).index_put((self.mask,), packed)
+
+
+def training_batches(lengths: Sequence[int], size: int, seed: str) -> list[list[int]]:
+    """Shuffled batches of similar lengths. Sorting only within pools keeps the batches different in each epoch."""
+    chance = random.Random(seed)
+    order = chance.sample(range(len(lengths)), len(lengths))
+    batches = []
+    for start in range(0, len(order), size * POOL):
+        pool = sorted(order[start : start + size * POOL], key=lengths.__getitem__)
+        batches += [pool[first : first + size] for first in range(0, len(pool), size)]
+    chance.shuffle(batches)
+    return batches
+
+
+def scoring_batches(lengths: Sequence[int], budget: int) -> Iterator[list[int]]:
+    """Batches in order of length, each within `budget` tokens even when padded."""
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[index] > budget:
+            yield batch
+            batch = []
+        batch.append(index)
+    if batch:
+        yield batch

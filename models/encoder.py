@@ -1,0 +1,118 @@
+"""A BERT-style backbone, run without padding.
+
+A batch goes through the layers as one sequence of T tokens. Only attention needs to know where a window ends, so no
+arithmetic is spent on padding and a window's result does not depend on its neighbours.
+"""
+
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import AttentionInterface, AutoConfig, AutoModel
+
+from uncloak.models.batching import Batch
+from uncloak.models.recipe import Recipe
+from uncloak.warehouse.errors import UncloakError, backbone_errors
+
+ARCHITECTURES = ("bert", "roberta", "xlm-roberta", "camembert")
+
+
+def _packed_attention(
+    module: nn.Module,
+    query: Tensor,  # [1, heads, T, H / heads], as are key and value
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    runs: list[tuple[int, int]],
+    dropout: float,
+    scaling: float,
+    **_: object,
+) -> tuple[Tensor, None]:
+    sizes = [count * length for count, length in runs]
+    pieces = zip(runs, *(x.squeeze(0).transpose(0, 1).split(sizes) for x in (query, key, value)), strict=True)
+    outputs = []
+    for run, *parts in pieces:
+        q, k, v = (part.unflatten(0, run).transpose(1, 2) for part in parts)
+        output = nn.functional.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=scaling)
+        outputs.append(output.transpose(1, 2).flatten(0, 1))
+    return torch.cat(outputs).unsqueeze(0), None
+
+
+AttentionInterface.register("uncloak_packed", _packed_attention)
+_OPTIONS: dict[str, Any] = {"add_pooling_layer": False, "attn_implementation": "uncloak_packed", "dtype": torch.float32}
+
+
+class Dropout(nn.Dropout):
+    """PyTorch's CPU dropout spends a tenth of a training step on random numbers. This cuts each draw into four."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not self.training or not self.p or input.is_cuda:
+            return super().forward(input)
+        draws = torch.empty(input.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        keep = draws[: input.numel()].view(input.shape) >= round((self.p - 0.5) * 2**16)
+        return input * (keep.to(input.dtype) / (1 - self.p))
+
+
+def backbone_config(recipe: Recipe) -> Any:
+    """The backbone's configuration, checked against the recipe. Cheap enough to call before any real work."""
+    with backbone_errors(recipe.backbone):
+        config = AutoConfig.from_pretrained(recipe.backbone)
+    if config.model_type not in ARCHITECTURES:
+        raise UncloakError(f"{recipe.backbone} is a {config.model_type} model. Supported: {', '.join(ARCHITECTURES)}.")
+    if recipe.features.window > (limit := config.max_position_embeddings - _first_position(config)):
+        raise UncloakError(f"{recipe.backbone} reads {limit} tokens at most. Use --set features.window={limit}.")
+    config.hidden_dropout_prob = recipe.train.dropout
+    config.attention_probs_dropout_prob = recipe.train.attention_dropout
+    return config
+
+
+def _first_position(config: Any) -> int:
+    return 0 if config.model_type == "bert" else config.pad_token_id + 1
+
+
+class Encoder(nn.Module):
+    def __init__(self, backbone: Any) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.width: int = backbone.config.hidden_size
+        for module in list(backbone.modules()):
+            if isinstance(getattr(module, "dropout", None), nn.Dropout):
+                module.dropout = Dropout(module.dropout.p)
+
+    @classmethod
+    def pretrained(cls, recipe: Recipe) -> Self:
+        config = backbone_config(recipe)
+        with backbone_errors(recipe.backbone):
+            backbone, report = AutoModel.from_pretrained(
+                recipe.backbone, config=config, output_loading_info=True, **_OPTIONS
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise UncloakError(f"The backbone {recipe.backbone} lacks {len(missing)} weights, such as {missing[0]}.")
+        return cls(backbone)
+
+    @classmethod
+    def without_weights(cls, folder: Path) -> Self:
+        """The architecture whose configuration is in `folder`, for a bundle's weights to be assigned to."""
+        with torch.device("meta"):
+            backbone = AutoModel.from_config(AutoConfig.from_pretrained(folder), **_OPTIONS)
+        # These buffers are not saved, and `forward` passes its own.
+        backbone.embeddings.position_ids = backbone.embeddings.token_type_ids = None
+        return cls(backbone)
+
+    def forward(self, batch: Batch, addend: Tensor | None = None) -> Tensor:
+        """[B, L, H]. `addend` [T, H] joins the word embeddings."""
+        ids = batch.packed("input_ids")
+        words = self.backbone.embeddings.word_embeddings(ids)
+        for extra in (addend, batch.perturbation):
+            words = words if extra is None else words + extra
+        positions = np.concatenate([np.arange(length) for length in batch.lengths])
+        hidden = self.backbone.embeddings(
+            inputs_embeds=words[None],
+            position_ids=batch.tensor(positions + _first_position(self.backbone.config))[None],
+            token_type_ids=torch.zeros_like(ids)[None],
+        )
+        hidden = hidden.to(next(self.backbone.encoder.parameters()).dtype)
+        return batch.pad(self.backbone.encoder(hidden, runs=batch.runs).last_hidden_state.squeeze(0).float())

@@ -1,0 +1,61 @@
+"""Chooses the device and the arithmetic that this machine is fast at."""
+
+import ctypes
+import platform
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from uncloak.warehouse.errors import UncloakError, unknown
+
+PRECISIONS = ("auto", "bf16", "fp32")
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "auto") -> Self:
+        if precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
+        if device.partition(":")[0] not in ("auto", "cpu", "cuda"):
+            raise unknown("device", device, ("auto", "cpu", "cuda", "cuda:N"))
+        if device.startswith("cuda") and not torch.cuda.is_available():
+            raise UncloakError(f"The device is set to {device}, but PyTorch sees no GPU.")
+        chosen = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
+        if precision == "auto":
+            precision = "bf16" if _has_bf16(chosen) else "fp32"
+        return cls(chosen, precision)
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+
+    @property
+    def token_budget(self) -> int:
+        """Tokens per scoring batch: enough to fill the matrix units, and on a CPU few enough to stay in cache."""
+        return 32_768 if self.device.type == "cuda" else 2048
+
+    def __str__(self) -> str:
+        if self.device.type == "cuda":
+            return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
+        return f"CPU, {torch.get_num_threads()} threads, {self.precision}"
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """Whether bf16 is native. Emulated, it is slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(unit) for unit in ("avx512_bf16", "amx_bf16"))
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large tensor to the kernel, only to fault it in again in the next batch."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 2000 << 20)

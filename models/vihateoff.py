@@ -1,0 +1,85 @@
+"""ViHateOff: a token tagger that is told which tokens stand in a dictionary of hated speech."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from torch import Tensor, nn
+
+from uncloak.models.batching import Batch
+from uncloak.models.encoder import Encoder
+from uncloak.models.family import Family, Logits
+from uncloak.models.recipe import Recipe
+from uncloak.warehouse.records import Annotation, Span
+from uncloak.warehouse.windows import Array, Window
+
+MASK_LEVELS = 8
+
+
+class ViHateOff(Family):
+    """Evidence is a probability per token. The first token's is that of the whole window."""
+
+    def __init__(self, recipe: Recipe, encoder: Encoder) -> None:
+        super().__init__(recipe, encoder)
+        width, masked = encoder.width, recipe.features.mask != "none"
+        self.dl1 = nn.Linear(width, width)
+        self.dl2 = nn.Linear(width, width) if masked else None
+        self.dl3 = nn.Linear(width, width // 4)
+        self.dl4 = Logits(width // 4, 1)
+        self.mask_embedding = nn.Embedding(MASK_LEVELS, width) if masked and recipe.vihateoff.mask_at_input else None
+        if self.mask_embedding:
+            nn.init.zeros_(self.mask_embedding.weight)
+
+    def targets(self, window: Window, gold: Annotation) -> Array:
+        hated = np.zeros(len(window), np.float32)
+        for span in gold.spans or ():
+            hated[(window.starts < span.end) & (span.start < window.ends) & window.visible] = 1
+        hated[0] = hated.max()
+        return hated
+
+    def forward(self, batch: Batch) -> Tensor:
+        """Logits, [B, L]."""
+        addend = None
+        if self.mask_embedding:
+            addend = self.mask_embedding((batch.packed("lexicon_mask") * (MASK_LEVELS - 1)).ceil().long())
+        y1 = self.encoder(batch, addend)  # (1)
+        y3 = self.dl1(y1)
+        if self.dl2:
+            y2 = batch.pad(batch.packed("lexicon_mask"))  # (2)
+            y3 = y3 + self.dl2(y1 * y2[..., None])  # (3)
+        return self.dl4(self.dl3(y3)).squeeze(-1)  # (4), before the sigmoid
+
+    def loss(self, outputs: Tensor, batch: Batch, targets: Sequence[Array]) -> Tensor:
+        counted = batch.visible.clone()
+        counted[:, 0] = True
+        hated = batch.pad(batch.tensor(np.concatenate(targets)))
+        return nn.functional.binary_cross_entropy_with_logits(outputs[counted], hated[counted])
+
+    def evidence(self, outputs: Tensor, batch: Batch) -> list[Array]:
+        probabilities = outputs.sigmoid().cpu().numpy()
+        return [row[:length] for row, length in zip(probabilities, batch.lengths, strict=True)]
+
+    def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[Array], threshold: float) -> Annotation:
+        runs: list[tuple[int, int, float, int]] = []
+        for start, end, probability in self._units(windows, evidence):
+            if probability < threshold:
+                continue
+            if runs and not text[runs[-1][1] : start].strip():
+                first, _, total, count = runs.pop()
+                runs.append((first, end, total + probability, count + 1))
+            else:
+                runs.append((start, end, probability, 1))
+        spans = tuple(Span.of(text, start, end, total / count) for start, end, total, count in runs)
+        return Annotation(max(float(probabilities[0]) for probabilities in evidence), spans=spans)
+
+    def _units(self, windows: Sequence[Window], evidence: Sequence[Array]) -> list[tuple[int, int, float]]:
+        """Each syllable or word with the mean of its tokens. Where windows overlap, more context weighs more."""
+        sums: dict[int, tuple[int, float, int]] = {}
+        for window, probabilities in zip(windows, evidence, strict=True):
+            gate = float(probabilities[0]) ** 0.5 if self.recipe.vihateoff.sentence_gate else 1.0
+            tokens = zip(window.starts.tolist(), window.ends.tolist(), probabilities.tolist(), strict=True)
+            for place, (start, end, probability) in enumerate(tokens):
+                if end > start:
+                    weight = min(place, len(window) - 1 - place) if len(windows) > 1 else 1
+                    reach, total, weights = sums.get(start, (end, 0.0, 0))
+                    sums[start] = (max(reach, end), total + weight * gate * probability, weights + weight)
+        return [(start, end, total / weights) for start, (end, total, weights) in sorted(sums.items())]

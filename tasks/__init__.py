@@ -1,0 +1,1 @@
+"""Thin Prefect tasks, the predictor, and all contact with MLflow."""

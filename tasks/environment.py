@@ -1,0 +1,74 @@
+"""Points Prefect and MLflow at the home folder and turns their telemetry off. Call it before importing either."""
+
+import json
+import os
+import socket
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from uncloak.warehouse.settings import Settings
+
+LOOPBACK = "127.0.0.1"
+PREFECT_PORT = 4200
+
+_PRIVATE = {
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "DISABLE_SAFETENSORS_CONVERSION": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+}
+_DEFAULTS = {
+    "MLFLOW_CONFIGURE_LOGGING": "false",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "PREFECT_LOGGING_EXTRA_LOGGERS": "uncloak",
+    "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
+    "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
+    "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{LOOPBACK}:{PREFECT_PORT}",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "TRANSFORMERS_VERBOSITY": "error",
+}
+
+
+def configure(settings: Settings) -> None:
+    os.environ.update(_DEFAULTS | dict(os.environ) | _PRIVATE)
+    if not os.environ.get("PREFECT_API_URL"):
+        (settings.home / "prefect").mkdir(parents=True, exist_ok=True)
+        os.environ["PREFECT_HOME"] = str(settings.home / "prefect")
+        if url := ServerRecord(settings).live_url():
+            os.environ["PREFECT_API_URL"] = url
+
+
+def embedded_mlflow_uri(settings: Settings) -> str:
+    return f"sqlite:///{settings.home / 'mlflow' / 'mlflow.db'}"
+
+
+class ServerRecord:
+    """How `uncloak up` tells commands in the same home to use its Prefect server, and not start their own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.path: Path = settings.home / "up.json"
+        self.lock = FileLock(settings.home / "up.lock")
+
+    def announce(self, url: str) -> None:
+        self.path.write_text(json.dumps({"prefect_api_url": url}))
+
+    def live_url(self) -> str | None:
+        if not self.path.exists():
+            return None
+        try:
+            with self.lock.acquire(blocking=False):
+                return None  # Left by a killed server.
+        except Timeout:
+            return json.loads(self.path.read_bytes())["prefect_api_url"]
+
+
+def port_is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0

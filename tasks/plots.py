@@ -1,0 +1,35 @@
+"""The figures of a training run."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from uncloak.warehouse.records import SIDES
+
+
+def curves(curve: Sequence[Mapping[str, float]], metrics: Sequence[str]) -> Figure:
+    figure = Figure(figsize=(9, 3.5), layout="constrained")
+    loss, quality = figure.subplots(1, 2)
+    epochs = range(1, len(curve) + 1)
+    loss.plot(epochs, [point["train_loss"] for point in curve], marker="o")
+    for name in metrics:
+        quality.plot(epochs, [point[f"validation_{name}"] for point in curve], marker="o", label=name)
+    quality.legend()
+    for axes, title in ((loss, "Training loss"), (quality, "Validation F1")):
+        axes.set(title=title, xlabel="Epoch")
+        axes.locator_params(axis="x", integer=True)
+    return figure
+
+
+def split_balance(balance: Mapping[str, Mapping[str, float]]) -> Figure:
+    rows = {row: shares for row, shares in balance.items() if max(shares.values()) >= 0.5}
+    figure = Figure(figsize=(8, 1.2 + 0.35 * len(rows)), layout="constrained")
+    axes = figure.subplots()
+    for place, side in enumerate(side for side in SIDES if any(side in shares for shares in rows.values())):
+        axes.barh(np.arange(len(rows)) + 0.28 * (place - 1), [s[side] for s in rows.values()], 0.28, label=side)
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set(title="Balance of the split", xlabel="% of the side's posts")
+    axes.invert_yaxis()
+    axes.legend()
+    return figure

@@ -1,0 +1,19 @@
+"""The model as MLflow loads it. This file is logged with each version, so it holds no logic that could go stale."""
+
+from typing import Any
+
+from mlflow.models import set_model
+from mlflow.pyfunc import PythonModel
+
+from uncloak.tasks.serving import load_predictor, predict_frame
+
+
+class UncloakModel(PythonModel):
+    def load_context(self, context: Any) -> None:
+        self._predictor = load_predictor(context.artifacts["bundle"])
+
+    def predict(self, context: Any, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+        return predict_frame(self._predictor, model_input)
+
+
+set_model(UncloakModel())

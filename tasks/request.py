@@ -1,0 +1,55 @@
+"""What the user asked to train, as the command and the deployment both take it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from uncloak.models.recipe import Recipe
+from uncloak.models.recipe_files import check_name, load_recipe
+from uncloak.warehouse.corpora import CORPORA, corpus_names
+from uncloak.warehouse.downloads import SOURCES
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.labelled import OWN_CORPUS
+from uncloak.warehouse.licences import OWN, strictest
+from uncloak.warehouse.reading import check_readable
+
+
+@dataclass(frozen=True)
+class Request:
+    recipe: str
+    corpus: str | None = None
+    data: str | None = None
+    backbone: str | None = None
+    name: str | None = None
+    overrides: list[str] = field(default_factory=list)
+
+    def plan(self) -> "Plan":
+        """Check all that can be checked without reading data."""
+        if self.corpus and self.data:
+            raise UncloakError("Give either --corpus or --data, not both.")
+        recipe = load_recipe(self.recipe, self.overrides)
+        if self.data:
+            check_readable(Path(self.data))
+            corpus, name, licence = OWN_CORPUS, recipe.name, OWN
+        else:
+            corpora = corpus_names(self.corpus or recipe.corpus)
+            if foreign := [name for name in corpora if CORPORA[name].lang != recipe.lang]:
+                raise UncloakError(f"{recipe.name} is for {recipe.lang}, but {foreign[0]} is in {CORPORA[foreign[0]].lang}.")
+            corpus, licence = "+".join(corpora), strictest(SOURCES[name].licence for name in corpora)
+            name = recipe.name if corpus == load_recipe(self.recipe).corpus else f"{recipe.name}-{corpus}"
+        lexicon = replace(recipe.lexicon, files=tuple(map(absolute, recipe.lexicon.files)))
+        recipe = replace(recipe, corpus=corpus, backbone=self.backbone or recipe.backbone, lexicon=lexicon)
+        return Plan(self, recipe, check_name(self.name or name), licence)
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    recipe: Recipe
+    name: str
+    """Of the registered model."""
+    licence: str
+    """Of the labelled posts."""
+
+
+def absolute(path: str) -> str:
+    return str(Path(path).expanduser().resolve())

@@ -1,0 +1,15 @@
+"""The decorator for every task."""
+
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from prefect import Task
+from prefect.cache_policies import NO_CACHE
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def step(function: Callable[P, R]) -> Task[P, R]:
+    """Prefect's cache ignores file contents and pickles results. Steps skip work by their own fingerprints."""
+    return Task(function, name=function.__name__.replace("_", "-"), cache_policy=NO_CACHE, persist_result=False)

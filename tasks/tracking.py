@@ -1,0 +1,119 @@
+"""Writes a training run, and the model that came of it, to MLflow."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.metadata import version as installed
+from pathlib import Path
+from typing import Any
+
+import mlflow
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
+from mlflow.utils.time import get_current_time_millis
+from prefect.runtime import flow_run
+
+from uncloak.models.bundle import Bundle
+from uncloak.models.job import Lineage
+from uncloak.models.metrics import HEADLINE, Metrics
+from uncloak.models.recipe import Recipe
+from uncloak.tasks import plots
+from uncloak.tasks.registry import CHAMPION, Registry, Version
+from uncloak.tasks.serving import signature
+from uncloak.warehouse.assets import Assets
+
+_REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "torch", "transformers")
+
+
+@contextmanager
+def tracked_run(registry: Registry, name: str, memo: Path | None = None) -> Iterator[None]:
+    """An MLflow run that links to the current flow run. `memo` keeps its id, so that resumed training continues it."""
+    earlier = memo.read_text() if memo and memo.exists() else None
+    experiment = registry.experiment_id()
+    if earlier and not registry.client.search_runs([experiment], f"run_id = '{earlier}'"):
+        earlier = None
+    mlflow.set_experiment(experiment_id=experiment)
+    with mlflow.start_run(earlier, run_name=name) as run:
+        if memo:
+            memo.write_text(run.info.run_id)
+        mlflow.set_tags({"prefect.flow_run_id": flow_run.id, "uncloak.version": installed("uncloak")})
+        if url := flow_run.ui_url:
+            mlflow.set_tags({"prefect.flow_run_url": url, "mlflow.note.content": f"[Prefect flow run]({url})"})
+        yield
+
+
+def log_inputs(recipe: Recipe, lineage: Lineage) -> None:
+    mlflow.log_params(dict(_flat(asdict(recipe))) | {f"{k}_fingerprint": v for k, v in lineage.fingerprints.items()})
+    mlflow.set_tags({"licence": lineage.licence, "lang": recipe.lang})
+    mlflow.log_dict(asdict(recipe), "recipe.json")
+    mlflow.log_dict(lineage.data_check, "split/data_check.json")
+    mlflow.log_dict(lineage.balance, "split/balance.json")
+    mlflow.log_figure(plots.split_balance(lineage.balance), "plots/split_balance.png")
+    source = json.dumps({"uri": f"warehouse/splits/{lineage.files['split']}"})
+    datasets = [
+        DatasetInput(
+            Dataset(f"{lineage.dataset}-{side}", lineage.fingerprints["split"], "local", source, None, json.dumps({"num_rows": size})),
+            [InputTag("mlflow.data.context", side)],
+        )
+        for side, size in lineage.sizes.items()
+    ]
+    mlflow.MlflowClient().log_inputs(_run_id(), datasets)
+
+
+def log_curve(curve: Sequence[Metrics]) -> None:
+    """Log the epochs that the run does not have yet."""
+    client, now = mlflow.MlflowClient(), get_current_time_millis()
+    logged = len(client.get_metric_history(_run_id(), "epoch/train_loss"))
+    for epoch, point in enumerate(curve[logged:], logged + 1):
+        client.log_batch(_run_id(), [Metric(f"epoch/{name}", value, now, epoch) for name, value in point.items()])
+
+
+def log_lexicon(path: Path, fingerprint: str, terms: int) -> None:
+    mlflow.log_artifact(str(path), "lexicon")
+    mlflow.log_param("lexicon_fingerprint", fingerprint)
+    mlflow.log_metric("lexicon_terms", terms)
+
+
+def register(registry: Registry, bundle: Bundle, name: str) -> Version:
+    """Log the bundle and its results. The alias moves last, so the nightly never meets half a version."""
+    recipe, manifest = bundle.recipe, bundle.manifest
+    log_curve(manifest.curve)
+    mlflow.log_metrics({f"{side}_{k}": v for side, metrics in manifest.metrics.items() for k, v in metrics.items()})
+    mlflow.log_metrics({f"threshold_{kind}": value for kind, value in asdict(manifest.thresholds).items()})
+    mlflow.log_figure(plots.curves(manifest.curve, HEADLINE[recipe.kind]), "plots/curves.png")
+    mlflow.log_artifact(str(Assets(bundle.featurizer).lexicon), "lexicon")
+    mlflow.log_artifact(str(bundle.sides), "split")
+    mlflow.set_tag("hardware", manifest.hardware)
+    logged = mlflow.pyfunc.log_model(
+        name=name.replace("+", "-"),
+        python_model=str(Path(__file__).with_name("pyfunc.py")),
+        artifacts={"bundle": str(bundle.folder)},
+        signature=signature(),
+        # uncloak itself is not listed: that name on PyPI is not this project's.
+        pip_requirements=[f"{package}=={installed(package).partition('+')[0]}" for package in _REQUIREMENTS],
+    )
+    tags = {
+        "lang": recipe.lang,
+        "licence": manifest.lineage.licence,
+        "dataset": manifest.lineage.dataset,
+        "backbone": recipe.backbone,
+        "request": json.dumps(manifest.lineage.request | {"name": name}),
+    }
+    version = mlflow.register_model(logged.model_uri, name, tags=tags)
+    registry.client.set_registered_model_alias(name, CHAMPION, version.version)
+    return registry.resolve(f"{name}/{version.version}")
+
+
+def _run_id() -> str:
+    run = mlflow.active_run()
+    assert run is not None
+    return run.info.run_id
+
+
+def _flat(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Recipe keys as `--set` spells them."""
+    if isinstance(value, Mapping) or key == "stages":
+        for part, inner in value.items() if isinstance(value, Mapping) else enumerate(value):
+            yield from _flat(inner, f"{key}.{part}".lstrip("."))
+    else:
+        yield key, value

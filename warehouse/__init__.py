@@ -1,0 +1,1 @@
+"""Record types, table schemas, the atomic store, ingest, corpora and splits."""

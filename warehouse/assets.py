@@ -1,0 +1,11 @@
+"""The layout of a featurizer's folder, which travels from the warehouse through training into the bundle."""
+
+from pathlib import Path
+
+
+class Assets:
+    def __init__(self, folder: Path) -> None:
+        self.tokenizer = folder / "tokenizer"
+        self.lexicon = folder / "lexicon.parquet"
+        self.glyphs = folder / "glyphs.parquet"
+        self.pinyin = folder / "pinyin.json"

@@ -1,0 +1,132 @@
+"""Reads the user's own labelled file. docs/training.md has the format."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from uncloak.warehouse.columns import TEXT, find_columns
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.reading import BadRow, read_rows
+from uncloak.warehouse.records import GROUPS, Annotation, Example, Kind, Quad, Span, Split
+
+OWN_CORPUS = "own"
+
+_SIDES: dict[str, Split | None] = {"": None, "train": "train", "test": "test"}
+_SIDES |= dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
+_TRUTH = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
+_COLUMN: dict[Kind, str] = {"labels": "label", "spans": "spans", "quads": "quads"}
+
+
+def read_labelled(path: Path, kind: Kind) -> list[Example]:
+    """All the file's posts. One bad label stops the read: a model must not learn from a guess."""
+    examples, annotated = [], False
+    for row in read_rows(path, TEXT):
+        try:
+            if isinstance(row, BadRow):
+                raise ValueError(row.reason)
+            annotated |= _COLUMN[kind] in row.values
+            examples.append(_example(row.values, kind))
+        except (ValueError, TypeError) as error:
+            raise UncloakError(f"{path}, line {row.line}: {error}.") from error
+    if not annotated:
+        raise UncloakError(f"{path} has no rows with a {_COLUMN[kind]} column, which this recipe learns from.")
+    return examples
+
+
+def _example(values: Mapping[str, Any], kind: Kind) -> Example:
+    text = values.get(find_columns(tuple(values)).text or "")
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError("the text is empty")
+    text.encode()  # Raises on half a surrogate pair, which JSON can spell.
+    side = str(values.get("split") or "").strip().lower()
+    if side not in _SIDES:
+        raise ValueError(f"split is {side!r}, not train, validation or test")
+    if kind == "spans":
+        spans = sorted({s for item in _items(values, kind) for s in _spans(text, item)}, key=lambda s: (s.start, s.end))
+        gold = Annotation(float(bool(spans)), spans=tuple(spans))
+    elif kind == "quads":
+        quads = tuple(_quad(text, item) for item in _items(values, kind))
+        gold = Annotation(float(any(quad.hateful for quad in quads)), quads=quads)
+    else:
+        gold = Annotation(float(_truth(values.get("label"))))
+    if _COLUMN[kind] in values and values.get("label") not in (None, "") and _truth(values["label"]) != gold.score:
+        raise ValueError(f"label is {values['label']}, but the {kind} say otherwise")
+    return Example(text, gold, OWN_CORPUS, _SIDES[side])
+
+
+def _truth(value: object) -> bool:
+    if (spelling := str(value).strip().lower().replace(",", ".")) not in _TRUTH:
+        raise ValueError(f"label is {value!r}, not 0 or 1")
+    return _TRUTH[spelling]
+
+
+def _items(values: Mapping[str, Any], column: str) -> list[Any]:
+    items = values.get(column) or []
+    if isinstance(items, str):
+        try:
+            items = json.loads(items.strip() or "[]")
+        except json.JSONDecodeError as error:
+            raise ValueError(f"{column} is not JSON ({error.msg})") from error
+    if not isinstance(items, list):
+        raise ValueError(f"{column} is not a list")
+    return items
+
+
+def _spans(text: str, item: Any) -> Iterator[Span]:
+    """`item` is `[start, end]`, an object with those keys, or a string, which marks each whole-word occurrence."""
+    if isinstance(item, str):
+        found = list(re.finditer(rf"(?<!\w){re.escape(item)}(?!\w)", text)) if item.strip() else []
+        if not found:
+            raise ValueError(f"the span {item!r} does not occur in the text as whole words")
+        yield from (Span.of(text, *match.span()) for match in found)
+        return
+    pair: Any = [item.get("start"), item.get("end")] if isinstance(item, dict) else item
+    if not isinstance(pair, list) or len(pair) != 2 or not all(str(offset).isdecimal() for offset in pair):
+        raise ValueError(f"the span {item!r} is neither a string nor [start, end]")
+    start, end = map(int, pair)
+    if not start < end <= len(text):
+        raise ValueError(f"the span [{start}, {end}] does not lie in a text of {len(text)} characters")
+    if isinstance(item, dict) and item.get("text") not in (None, text[start:end]):
+        raise ValueError(f"the span [{start}, {end}] is {text[start:end]!r}, not {item['text']!r}")
+    yield Span.of(text, start, end)
+
+
+def _quad(text: str, item: Any) -> Quad:
+    if not isinstance(item, dict) or not item.get("argument"):
+        raise ValueError("each quadruple must be an object with an argument")
+    parts = [item.get("target") or None, item["argument"]]
+    strings: list[Any] = [part.get("text") if isinstance(part, dict) else part for part in parts]
+    if all(isinstance(part, dict) for part in parts if part):
+        target, argument = (parts[0] and next(_spans(text, parts[0]))), next(_spans(text, parts[1]))
+    else:
+        target, argument = locate_pair(text, *strings)
+    for span in (target, argument):
+        if span and not span.located:
+            raise ValueError(f"{span.text!r} does not occur in the text")
+    named = {str(group).strip().lower() for group in _items(item, "groups")}
+    groups = tuple(group for group in GROUPS if group.lower() in named)
+    if len(groups) < len(named):
+        raise ValueError(f"groups must be among {', '.join(GROUPS)}")
+    if item.get("hateful") is not None and _truth(item["hateful"]) != bool(groups):
+        raise ValueError("a hateful quadruple needs a group, and a harmless one must have none")
+    return Quad(target, argument, groups, bool(groups))
+
+
+def locate_pair(text: str, target: str | None, argument: str) -> tuple[Span | None, Span]:
+    """Find two strings in `text`. Where one repeats, take the closest pair that does not overlap."""
+    arguments = _occurrences(text, argument)
+    if target is None:
+        return None, arguments[0]
+
+    def distance(pair: tuple[Span, Span]) -> tuple[bool, int]:
+        gap = max(pair[1].start - pair[0].end, pair[0].start - pair[1].end)
+        return gap < 0, gap
+
+    return min(((t, a) for t in _occurrences(text, target) for a in arguments), key=distance)
+
+
+def _occurrences(text: str, string: str) -> list[Span]:
+    found = [Span.of(text, *match.span()) for match in re.finditer(re.escape(string), text)]
+    return found if string and found else [Span(-1, -1, string)]

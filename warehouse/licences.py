@@ -1,0 +1,11 @@
+"""Which licence a model inherits from its data."""
+
+from collections.abc import Iterable
+
+OWN = "own data"
+PERMISSIVE = (OWN, "MIT", "Apache-2.0", "CC-BY-4.0")
+NON_COMMERCIAL = ("CC-BY-NC-4.0", "CC-BY-NC-ND-4.0")
+
+
+def strictest(licences: Iterable[str]) -> str:
+    return max(licences, key=(*PERMISSIVE, *NON_COMMERCIAL).index)

@@ -1,0 +1,104 @@
+"""The records that pass between the layers. Offsets are half-open code points into the original text."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+Kind = Literal["labels", "spans", "quads"]
+Split = Literal["train", "validation", "test"]
+
+SIDES: tuple[Split, ...] = ("train", "validation", "test")
+GROUPS = ("LGBTQ", "Region", "Sexism", "Racism", "others")
+"""Target groups, in the order in which STATE ToxiCN most often writes them together."""
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A stretch of a post. A gold string that does not occur in its post has both offsets at -1."""
+
+    start: int
+    end: int
+    text: str
+    score: float | None = None
+
+    @classmethod
+    def of(cls, text: str, start: int, end: int, score: float | None = None) -> Self:
+        return cls(start, end, text[start:end], score)
+
+    @property
+    def located(self) -> bool:
+        return self.start >= 0
+
+
+@dataclass(frozen=True, slots=True)
+class Quad:
+    """Who is spoken of, what is said, against which groups, and whether it is hateful."""
+
+    target: Span | None
+    argument: Span
+    groups: tuple[str, ...]
+    hateful: bool | None
+    score: float | None = None
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        target = Span(**row["target"]) if row["target"] else None
+        return cls(target, Span(**row["argument"]), tuple(row["groups"]), row["hateful"], row["score"])
+
+
+@dataclass(frozen=True, slots=True)
+class Annotation:
+    """Gold labels or a prediction. A part that the corpus or the model does not have is None."""
+
+    score: float | None = None
+    spans: tuple[Span, ...] | None = None
+    quads: tuple[Quad, ...] | None = None
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> Self:
+        spans, quads = row["spans"], row["quads"]
+        return cls(
+            row["score"],
+            None if spans is None else tuple(Span(**span) for span in spans),
+            None if quads is None else tuple(map(Quad.from_row, quads)),
+        )
+
+    def has(self, kind: Kind) -> bool:
+        return {"labels": self.score, "spans": self.spans, "quads": self.quads}[kind] is not None
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A labelled post. `split` is None until the corpus or the splitter has given it a side."""
+
+    text: str
+    gold: Annotation
+    corpus: str
+    split: Split | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    """A lexicon entry found in a post."""
+
+    start: int
+    end: int
+    text: str
+    term: str
+    categories: tuple[str, ...] = ()
+    disguise: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One row of a lexicon; `tables.LEXICONS` describes the fields."""
+
+    term: str
+    form: Literal["syllable", "word", "phrase", "allowed"]
+    lang: str
+    source: str
+    licence: str
+    categories: tuple[str, ...] = ()
+    definition: str | None = None
+    hateful_count: int = 0
+    total_count: int = 0

@@ -1,0 +1,69 @@
+"""A table is defined once: the definition checks every write and generates the data dictionary."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from uncloak.warehouse.errors import UncloakError
+
+VERSION_KEY = b"uncloak.format_version"
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: pa.DataType
+    description: str
+    nullable: bool = False
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    name: str
+    version: int
+    description: str
+    key: tuple[str, ...]
+    columns: tuple[Column, ...]
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        fields = [pa.field(column.name, column.type) for column in self.columns]
+        return pa.schema(fields, {b"uncloak.table": self.name, VERSION_KEY: str(self.version)})
+
+    def from_rows(self, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+        return pa.Table.from_pylist(list(rows), self.schema)
+
+    def conform(self, table: pa.Table) -> pa.Table:
+        """Return `table` in this schema, or raise if its columns, nulls or keys break the definition."""
+        if mismatch := set(table.column_names) ^ set(self.schema.names):
+            raise ValueError(f"{self.name}: missing or unexpected columns {sorted(mismatch)}")
+        table = table.select(self.schema.names).cast(self.schema)
+        for column in self.columns:
+            if not column.nullable and table[column.name].null_count:
+                raise ValueError(f"{self.name}.{column.name} must not be null")
+        if table.group_by(self.key).aggregate([]).num_rows != table.num_rows:
+            raise ValueError(f"{self.name}: rows repeat the key {self.key}")
+        return table
+
+    def writer(self, path: Path) -> pq.ParquetWriter:
+        return pq.ParquetWriter(path, self.schema, compression="zstd")
+
+    def write(self, table: pa.Table, path: Path) -> None:
+        with self.writer(path) as writer:
+            writer.write_table(self.conform(table))
+
+    def read(self, path: Path) -> pa.Table:
+        self.check_version(path)
+        return pq.read_table(path)
+
+    def check_version(self, path: Path) -> None:
+        found = (pq.read_schema(path).metadata or {}).get(VERSION_KEY)
+        if found is None:
+            raise UncloakError(f"{path} was not written by uncloak. Move it out of the {self.name} table.")
+        if int(found) != self.version:
+            raise UncloakError(f"{path} has format {int(found)}; this release reads {self.version}. Upgrade uncloak.")
