@@ -18,7 +18,9 @@ class Dictionary:
         # Most entries are everyday syllables that once stood inside a longer insult. They are not worth showing.
         self._reported = {term for term, (hateful, total) in self._counts.items() if hateful >= max(2, total / 2)}
 
-    def mask(self, text: str, units: Sequence[Extent], tokens: Tokens, graded: bool, own: Sequence[Span] | None) -> Array:
+    def mask(
+        self, text: str, units: Sequence[Extent], tokens: Tokens, graded: bool, own: Sequence[Span] | None
+    ) -> Array:
         """Each token's weight. `own` are the post's gold spans, if its share of the counts is to be taken out.
 
         With them left in, the mask covers every gold span of a training post and the model learns to copy it.

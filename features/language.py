@@ -8,6 +8,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 UNDETERMINED = "und"
 LATIN_LANGUAGES = ("vi", "en", "es", "it", "fr", "de", "pt", "id", "tr", "nl", "pl")
+CONFIDENT = 0.6
 
 _NOISE = regex.compile(r"https?://\S+|www\.\S+|[@#]\w+(?<!\p{Han})|\p{Cf}")
 _HAN = regex.compile(r"\p{Han}")
@@ -25,16 +26,18 @@ _SYLLABLE = regex.compile(
     r"|(?:ie|ye|uye)(?:[cmnptu]|ng)|(?:o|uo)(?:[cimnpt]|ng)?|uou|u(?:[cimnptu]|ng)?|y)"
 )
 # Chat abbreviations, which have no such shape.
-_TEENCODE = regex.compile(r"v[ck]*l+|vc|d[ck]*m+|c[cl]+|cmn[rl]?|clm+|clgt|k[og]?|hok|dc|[jzrvte]|cmt|ae|ad|vn|vs|ns|cx|mk|mn|ntn")
+_TEENCODE = regex.compile(
+    r"v[ck]*l+|vc|d[ck]*m+|c[cl]+|cmn[rl]?|clm+|clgt|k[og]?|hok|dc|[jzrvte]|cmt|ae|ad|vn|vs|ns|cx|mk|mn|ntn"
+)
 # English words that do have it, or that look like teencode.
-_ENGLISH = frozenset(
-    "a i the to at it in on me my he so no go do up hi him be an am can that then than them not but got get let hot "
-    "man men out much such long thing gay hat bet put run sun cut top hit lot kim".split()
+_ENGLISH = regex.compile(
+    r"a|i|the|to|at|it|in|on|me|my|he|so|no|go|do|up|hi|him|be|an|am|can|that|then|than|them|not|but|got|get|let|hot"
+    r"|man|men|out|much|such|long|thing|gay|hat|bet|put|run|sun|cut|top|hit|lot"
 )
 
 
 def detect_language(text: str) -> str:
-    """An ISO 639-1 code, or `und` for a post without letters or in a script that no model reads."""
+    """An ISO 639-1 code, or `und` where the post is too short to tell or in a script that no model reads."""
     text = _NOISE.sub(" ", unicodedata.normalize("NFKC", text[:2000]).lower())
     words = _LATIN_WORD.findall(text)
     han, other = len(_HAN.findall(text)), len(_OTHER_SCRIPT.findall(text))
@@ -47,11 +50,13 @@ def detect_language(text: str) -> str:
         return "zh"
     if not words:
         return UNDETERMINED
-    leaning = sum(map(_leaning, words))
-    if leaning > 0:
+    leanings = list(map(_leaning, words))
+    if sum(leanings) > 0:
         return "vi"
-    guess: str = _identifier().classify(text)[0]
-    return guess
+    guess, confidence = _identifier().classify(text)
+    if confidence >= CONFIDENT:
+        return guess
+    return "vi" if max(leanings) >= 1 and sum(leanings) >= -1 else UNDETERMINED
 
 
 @lru_cache(maxsize=65_536)
@@ -61,15 +66,15 @@ def _leaning(word: str) -> float:
         return 3
     word = _STRETCH.sub(r"\1", word)
     bare = "".join(mark for mark in unicodedata.normalize("NFD", word) if not unicodedata.combining(mark))
-    if word in _ENGLISH:
+    if _ENGLISH.fullmatch(word):
         return 0
     if _SYLLABLE.fullmatch(bare):
-        return 1 if len(word) > 2 or word != bare else 0.5
+        return 1.5 if word != bare else 1 if len(word) > 2 else 0.5
     return 1 if _TEENCODE.fullmatch(word) else -1
 
 
 @cache
 def _identifier() -> LanguageIdentifier:
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
     identifier.set_languages(LATIN_LANGUAGES)
     return identifier

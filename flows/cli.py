@@ -113,13 +113,17 @@ def evaluate(
 
 @app.command()
 def score(
-    paths: Annotated[list[Path] | None, Argument(help="Files or folders. Default: the inbox.", resolve_path=True)] = None,
+    paths: Annotated[
+        list[Path] | None, Argument(help="Files or folders. Default: the inbox.", resolve_path=True)
+    ] = None,
     model: Annotated[str | None, Option(help="Score with this model only: NAME, NAME@ALIAS or NAME/VERSION.")] = None,
     lang: Annotated[str | None, Option(help="The language of posts that do not state one. Default: detect.")] = None,
     source: Annotated[str | None, Option(help="The source of posts that do not state one.")] = None,
     text_column: Annotated[str | None, Option(help="The column that holds the text.")] = None,
     id_column: Annotated[str | None, Option(help="The column that holds the post's id.")] = None,
-    out: Annotated[Path | None, Option(help="Also write these posts' scores to a Parquet file.", resolve_path=True)] = None,
+    out: Annotated[
+        Path | None, Option(help="Also write these posts' scores to a Parquet file.", resolve_path=True)
+    ] = None,
 ) -> None:
     """Ingest posts, then score what the champions have not scored."""
     for path in paths or ():
@@ -128,7 +132,9 @@ def score(
     _start()
     from uncloak.flows.score import score_posts
 
-    score_posts([str(path) for path in paths or ()], model, lang, source, text_column, id_column, str(out) if out else None)
+    score_posts(
+        [str(path) for path in paths or ()], model, lang, source, text_column, id_column, str(out) if out else None
+    )
 
 
 @app.command()
@@ -161,7 +167,12 @@ def list_lexicons() -> None:
 
 
 def _request(
-    recipe: str, corpus: str | None, data: Path | None, backbone: str | None, name: str | None, overrides: list[str] | None
+    recipe: str,
+    corpus: str | None,
+    data: Path | None,
+    backbone: str | None,
+    name: str | None,
+    overrides: list[str] | None,
 ) -> "Request":
     """Checked, and with absolute paths, so that a deployment can repeat it from any folder."""
     from uncloak.tasks.request import Request, absolute

@@ -53,12 +53,16 @@ def show_scored(rows: pl.DataFrame) -> None:
         if row["status"] != "ok":
             verdict = Text(f"{row['status']:<22}", "dim")
         else:
-            verdict = Text(f"{row['model']:<9} {row['score']:.2f} {'flagged' * row['flagged']:<7}", "red" * row["flagged"])
+            verdict = Text(
+                f"{row['model']:<9} {row['score']:.2f} {'flagged' * row['flagged']:<7}", "red" * row["flagged"]
+            )
         console.print(Text.assemble("  ", verdict, "  ", _marked(row["text"], row["spans"] or [])))
         for quad in row["quads"] or ():
             target = quad["target"]["text"] if quad["target"] else "(none)"
             groups = ", ".join(quad["groups"]) or "not hateful"
-            console.print(_printable(f"{'':28}target {target} | argument {quad['argument']['text']} | {groups}"), style="cyan")
+            console.print(
+                _printable(f"{'':28}target {target} | argument {quad['argument']['text']} | {groups}"), style="cyan"
+            )
 
 
 def _marked(text: str, spans: list[dict[str, Any]]) -> Text:

@@ -49,7 +49,11 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
             stack.callback(record.path.unlink)
         if own_mlflow:
             arguments = ["server", "--backend-store-uri", embedded_mlflow_uri(settings), "--workers", "1"]
-            arguments += ["--no-serve-artifacts", "--default-artifact-root", str(settings.home / "mlflow" / "artifacts")]
+            arguments += [
+                "--no-serve-artifacts",
+                "--default-artifact-root",
+                str(settings.home / "mlflow" / "artifacts"),
+            ]
             no_jobs = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
             stack.enter_context(_server("mlflow", arguments, mlflow_port, no_jobs, settings.home))
         api = os.environ["PREFECT_API_URL"]
@@ -65,7 +69,9 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
 
 
 @contextmanager
-def _server(module: str, arguments: Sequence[str], port: int, environment: Mapping[str, str], home: Path) -> Iterator[None]:
+def _server(
+    module: str, arguments: Sequence[str], port: int, environment: Mapping[str, str], home: Path
+) -> Iterator[None]:
     if port_is_open(port):
         raise UncloakError(f"Port {port} is in use. Choose another with --{module}-port.")
     log = home / "logs" / f"{module}.log"

@@ -18,7 +18,19 @@ from uncloak.warehouse.settings import Settings
 
 log = logging.getLogger(__name__)
 
-IDENTITY_TERMS = ("gay", "lesbian", "bisexual", "sexual", "sexuality", "同志", "同性恋", "男同", "女同", "黑人", "穆斯林")
+IDENTITY_TERMS = (
+    "gay",
+    "lesbian",
+    "bisexual",
+    "sexual",
+    "sexuality",
+    "同志",
+    "同性恋",
+    "男同",
+    "女同",
+    "黑人",
+    "穆斯林",
+)
 """Public lists count some neutral names of groups as abuse. Only the user's own list can make these a hit."""
 
 

@@ -20,7 +20,9 @@ from uncloak.warehouse.atomic import atomic
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.records import SIDES
 
-PREDICTIONS = pa.schema([("text", tables.TEXT), ("score", pa.float64()), ("spans", tables.SPANS), ("quads", tables.QUADS)])
+PREDICTIONS = pa.schema(
+    [("text", tables.TEXT), ("score", pa.float64()), ("spans", tables.SPANS), ("quads", tables.QUADS)]
+)
 
 
 def _train(args: argparse.Namespace, hardware: Hardware) -> object:

@@ -75,7 +75,9 @@ class Bundle:
             raise UncloakError(f"{self.folder} is not a whole bundle: {first_line(error)}") from error
         if found.get("format_version") != FORMAT_VERSION:
             raise UncloakError(f"{self.folder} is not a bundle of format {FORMAT_VERSION}. Upgrade uncloak.")
-        return Manifest(**found | {"thresholds": Thresholds(**found["thresholds"]), "lineage": Lineage(**found["lineage"])})
+        return Manifest(
+            **found | {"thresholds": Thresholds(**found["thresholds"]), "lineage": Lineage(**found["lineage"])}
+        )
 
     def scorer(self, hardware: Hardware) -> Scorer:
         keep_freed_memory()

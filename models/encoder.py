@@ -17,6 +17,7 @@ from uncloak.models.recipe import Recipe
 from uncloak.warehouse.errors import UncloakError, backbone_errors
 
 ARCHITECTURES = ("bert", "roberta", "xlm-roberta", "camembert")
+ROUNDING = 32
 
 
 def _packed_attention(
@@ -36,7 +37,12 @@ def _packed_attention(
     outputs = []
     for run, *parts in pieces:
         q, k, v = (part.unflatten(0, run).transpose(1, 2) for part in parts)
-        output = nn.functional.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=scaling)
+        if q.requires_grad and not q.is_cuda:  # The fused kernel's backward pass is several times slower on a CPU.
+            with torch.autocast("cpu", enabled=False):
+                weights = (q.float() @ k.float().transpose(-1, -2) * scaling).softmax(-1)
+                output = (nn.functional.dropout(weights, dropout) @ v.float()).to(v.dtype)
+        else:
+            output = nn.functional.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=scaling)
         outputs.append(output.transpose(1, 2).flatten(0, 1))
     return torch.cat(outputs).unsqueeze(0), None
 
@@ -115,4 +121,8 @@ class Encoder(nn.Module):
             token_type_ids=torch.zeros_like(ids)[None],
         )
         hidden = hidden.to(next(self.backbone.encoder.parameters()).dtype)
-        return batch.pad(self.backbone.encoder(hidden, runs=batch.runs).last_hidden_state.squeeze(0).float())
+        # oneDNN compiles its kernels for each new T. A filler window rounds T up, so that they are used again.
+        filler = -len(ids) % ROUNDING
+        runs = [*batch.runs, (1, filler)] if filler else batch.runs
+        hidden = self.backbone.encoder(nn.functional.pad(hidden, (0, 0, 0, filler)), runs=runs).last_hidden_state
+        return batch.pad(hidden[0, : len(ids)].float())

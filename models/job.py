@@ -52,7 +52,9 @@ class Job:
     @cached_property
     def _described(self) -> dict[str, Any]:
         if not self.description.is_file():
-            raise UncloakError(f"{self.folder} has no job.json. Make the folder with: uncloak features RECIPE --out DIR")
+            raise UncloakError(
+                f"{self.folder} has no job.json. Make the folder with: uncloak features RECIPE --out DIR"
+            )
         return json.loads(self.description.read_bytes())
 
     @property
@@ -65,7 +67,9 @@ class Job:
 
     @cached_property
     def _everything(self) -> Side:
-        return Side(read_examples(self.split), Features.read(self.features, read_glyphs(Assets(self.featurizer).glyphs)))
+        return Side(
+            read_examples(self.split), Features.read(self.features, read_glyphs(Assets(self.featurizer).glyphs))
+        )
 
     def side(self, split: Split) -> Side:
         examples, features = self._everything

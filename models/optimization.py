@@ -73,7 +73,9 @@ class Optimization:
         if number < warmup:
             return (number + 1) / warmup
         done = (number - warmup) / (self.steps - warmup)
-        return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1.0}[self.settings.schedule]
+        return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1.0}[
+            self.settings.schedule
+        ]
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

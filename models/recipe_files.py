@@ -96,10 +96,13 @@ def _section(kind: Any, table: Mapping[str, Any], prefix: str) -> Any:
     hints = get_type_hints(kind)
     for key in table:
         if key not in hints:
-            nested = [f"{name}.{inner.name}" for name, hint in hints.items() if is_dataclass(hint) for inner in fields(hint)]
+            nested = [
+                f"{name}.{inner.name}" for name, hint in hints.items() if is_dataclass(hint) for inner in fields(hint)
+            ]
             bare = [] if prefix else get_type_hints(Stage)
             close = [name for name in nested if name.endswith(f".{key}")] or get_close_matches(key, [*hints, *bare], 1)
-            advice = f"Did you mean {prefix + close[0]!r}?" if close else f"Choose from: {', '.join(hints)}."
+            guesses = " or ".join(repr(prefix + name) for name in close)
+            advice = f"Did you mean {guesses}?" if close else f"Choose from: {', '.join(hints)}."
             raise UncloakError(f"Unknown recipe key {prefix + key!r}. {advice}")
     for field in fields(kind):
         if field.name not in table and field.default is MISSING and field.default_factory is MISSING:

@@ -31,7 +31,10 @@ class SLAF(Family):
     def __init__(self, recipe: Recipe, encoder: Encoder) -> None:
         super().__init__(recipe, encoder)
         settings, hidden = recipe.slaf, encoder.width
-        wanted = {StructuralPriorInjection: settings.structural_prior, SemanticCategoryAggregation: settings.category_attention}
+        wanted = {
+            StructuralPriorInjection: settings.structural_prior,
+            SemanticCategoryAggregation: settings.category_attention,
+        }
         self.fusion = nn.ModuleList(module(hidden) for module, on in wanted.items() if on)
         self.dropout = Dropout(recipe.train.dropout)
         self.tagging: VolumetricTagging | PointerTagging
@@ -61,6 +64,8 @@ class SLAF(Family):
             for post, grid, window in zip(outputs.post.sigmoid().tolist(), grids, batch.windows, strict=True)
         ]
 
-    def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[Evidence], threshold: float) -> Annotation:
+    def decode(
+        self, text: str, windows: Sequence[Window], evidence: Sequence[Evidence], threshold: float
+    ) -> Annotation:
         quads = quad_grid.select(text, windows, [found.quads for found in evidence], threshold)
         return Annotation(max(found.post for found in evidence), quads=quads)

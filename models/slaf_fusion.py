@@ -41,7 +41,9 @@ class SemanticCategoryAggregation(nn.Module):
         self.query = nn.Linear(hidden, WIDTH, bias=False)
         self.key = nn.Linear(WIDTH, WIDTH, bias=False)
         self.value = nn.Linear(WIDTH, WIDTH, bias=False)
-        self.mlp = nn.Sequential(nn.Linear(WIDTH, 2 * WIDTH, bias=False), nn.GELU(), nn.Linear(2 * WIDTH, hidden, False))
+        self.mlp = nn.Sequential(
+            nn.Linear(WIDTH, 2 * WIDTH, bias=False), nn.GELU(), nn.Linear(2 * WIDTH, hidden, False)
+        )
 
     def forward(self, hidden: Tensor, batch: Batch) -> Tensor:
         """Λ^sem ⊙ U. For a token outside every phrase, equation 7 is 0/0; here it is 0, and so is the result."""

@@ -107,7 +107,9 @@ class PointerTagging(nn.Module):
 
     def probabilities(self, scores: Tensor) -> Tensor:
         groups = scores[:, FIRST_GROUP:]
-        return torch.cat([scores[:, :FIRST_GROUP].sigmoid(), groups.sigmoid() if self.multi_label else groups.softmax(1)], 1)
+        return torch.cat(
+            [scores[:, :FIRST_GROUP].sigmoid(), groups.sigmoid() if self.multi_label else groups.softmax(1)], 1
+        )
 
 
 def _softplus_of_all(scores: Tensor, counted: Tensor) -> Tensor:

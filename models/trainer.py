@@ -58,7 +58,7 @@ class Trainer:
         """Run every stage, leaving the model with the last one's best weights. `on_epoch` gets the curve so far."""
         curve: list[Metrics] = []
         for number, stage in enumerate(self.recipe.stages):
-            curve += self._stage(number, stage, lambda epochs: on_epoch([*curve, *epochs]))
+            curve.extend(self._stage(number, stage, lambda epochs: on_epoch([*curve, *epochs])))
         return curve
 
     def _stage(self, number: int, stage: Stage, on_epoch: Callable[[Sequence[Metrics]], None]) -> list[Metrics]:
@@ -77,7 +77,9 @@ class Trainer:
             _save({"progress": asdict(progress), "optimization": optimization.state()}, latest)
             self._saved_at = time.monotonic()
 
-        while (epoch := len(progress.epochs)) < stage.epochs and (not epoch or epoch - progress.best_epoch <= stage.patience):
+        while (epoch := len(progress.epochs)) < stage.epochs and (
+            not epoch or epoch - progress.best_epoch <= stage.patience
+        ):
             self._epoch(number, stage, optimization, progress, checkpoint)
             with optimization.averaged():
                 progress.epochs.append(self._summary(number, progress))

@@ -38,4 +38,9 @@ def evaluate(model: str, corpus: str | None, data: str | None, settings: Setting
         raise UncloakError(f"{version} was trained on all of these posts, so they cannot measure it.")
     results = predictor.annotate([example.text for example in unseen])
     metrics = measure(recipe.kind, unseen, [results[example.text][0] for example in unseen], predictor.thresholds.post)
-    return {"model": str(version), "posts": len(unseen), "left_out_as_trained_on": len(examples) - len(unseen), **metrics}
+    return {
+        "model": str(version),
+        "posts": len(unseen),
+        "left_out_as_trained_on": len(examples) - len(unseen),
+        **metrics,
+    }

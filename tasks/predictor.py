@@ -39,7 +39,11 @@ class Predictor:
         rows: dict[str, dict[str, Any]] = {}
         for text, (annotation, hits) in self.annotate([text for text in texts if text.strip()]).items():
             flagged = (annotation.score or 0) >= self.thresholds.post
-            rows[text] = asdict(annotation) | {"status": "ok", "flagged": flagged, "lexicon_hits": list(map(asdict, hits))}
+            rows[text] = asdict(annotation) | {
+                "status": "ok",
+                "flagged": flagged,
+                "lexicon_hits": list(map(asdict, hits)),
+            }
         return pa.Table.from_pylist([rows.get(text, {"status": "empty"}) for text in texts], VERDICTS)
 
 

@@ -33,7 +33,9 @@ class Request:
         else:
             corpora = corpus_names(self.corpus or recipe.corpus)
             if foreign := [name for name in corpora if CORPORA[name].lang != recipe.lang]:
-                raise UncloakError(f"{recipe.name} is for {recipe.lang}, but {foreign[0]} is in {CORPORA[foreign[0]].lang}.")
+                raise UncloakError(
+                    f"{recipe.name} is for {recipe.lang}, but {foreign[0]} is in {CORPORA[foreign[0]].lang}."
+                )
             corpus, licence = "+".join(corpora), strictest(SOURCES[name].licence for name in corpora)
             name = recipe.name if corpus == load_recipe(self.recipe).corpus else f"{recipe.name}-{corpus}"
         lexicon = replace(recipe.lexicon, files=tuple(map(absolute, recipe.lexicon.files)))

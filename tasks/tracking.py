@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 from mlflow.utils.time import get_current_time_millis
 from prefect.runtime import flow_run
@@ -52,7 +53,14 @@ def log_inputs(recipe: Recipe, lineage: Lineage) -> None:
     source = json.dumps({"uri": f"warehouse/splits/{lineage.files['split']}"})
     datasets = [
         DatasetInput(
-            Dataset(f"{lineage.dataset}-{side}", lineage.fingerprints["split"], "local", source, None, json.dumps({"num_rows": size})),
+            Dataset(
+                f"{lineage.dataset}-{side}",
+                lineage.fingerprints["split"],
+                "local",
+                source,
+                None,
+                json.dumps({"num_rows": size}),
+            ),
             [InputTag("mlflow.data.context", side)],
         )
         for side, size in lineage.sizes.items()
@@ -89,6 +97,7 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
         python_model=str(Path(__file__).with_name("pyfunc.py")),
         artifacts={"bundle": str(bundle.folder)},
         signature=signature(),
+        input_example=pd.DataFrame({"text": ["The text of a post."]}),
         # uncloak itself is not listed: that name on PyPI is not this project's.
         pip_requirements=[f"{package}=={installed(package).partition('+')[0]}" for package in _REQUIREMENTS],
     )

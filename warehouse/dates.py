@@ -17,7 +17,9 @@ def readings(value: object, zone: tzinfo) -> tuple[datetime | None, datetime | N
     text = value.isoformat() if isinstance(value, date) else str(value).strip().translate(_CHINESE)
     try:
         times = _parse(text)
-        first, second = (time and (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC) for time in times)
+        first, second = (
+            time and (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC) for time in times
+        )
     except (ValueError, OverflowError, OSError):
         return None, None
     return first, second

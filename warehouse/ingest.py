@@ -46,7 +46,7 @@ class Counts:
         return Counts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     def __str__(self) -> str:
-        return f"{self.rows:,} rows = {self.posts:,} new or edited + {self.duplicates:,} duplicates + {self.rejects:,} rejects"
+        return "{:,} rows = {:,} new or edited + {:,} duplicates + {:,} rejects".format(*astuple(self))
 
 
 def input_files(paths: Iterable[Path]) -> list[Path]:

@@ -113,8 +113,12 @@ def _repeats(cells: list[str], header: list[str]) -> bool:
 def _find_header(path: Path, head: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
     """The first line that names a wanted column under some separator. Anything above it is a title."""
     for above, line in enumerate(head):
-        for separator in sorted(SEPARATORS, key=lambda mark: (-line.count(mark), mark != "\t" or suffix(path) != ".tsv")):
-            header = [column_name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+        for separator in sorted(
+            SEPARATORS, key=lambda mark: (-line.count(mark), mark != "\t" or suffix(path) != ".tsv")
+        ):
+            header = [
+                column_name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            ]
             if named := [name for name in header if name in wanted]:
                 if len(set(named)) < len(named):
                     raise UncloakError(f"{path} has two columns named {named[0]!r}. Remove or rename one.")

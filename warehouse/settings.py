@@ -32,7 +32,7 @@ class Settings:
             home=home,
             inbox=_path(_get("INBOX", str(home / "inbox"))),
             datasets=_path(_get("DATASETS")) if _get("DATASETS") else None,
-            models=tuple(dict.fromkeys(_get("MODELS", "vi-spans,zh-hate,zh-quads,reclaim").replace(",", " ").split())),
+            models=tuple(dict.fromkeys(_get("MODELS", "vi-spans,zh-hate,zh-quads").replace(",", " ").split())),
             cron=_get("CRON", "0 2 * * *"),
             zone=zone,
             device=_get("DEVICE", "auto"),

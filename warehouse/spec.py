@@ -50,12 +50,8 @@ class TableSpec:
             raise ValueError(f"{self.name}: rows repeat the key {self.key}")
         return table
 
-    def writer(self, path: Path) -> pq.ParquetWriter:
-        return pq.ParquetWriter(path, self.schema, compression="zstd")
-
     def write(self, table: pa.Table, path: Path) -> None:
-        with self.writer(path) as writer:
-            writer.write_table(self.conform(table))
+        pq.write_table(self.conform(table), path, compression="zstd")
 
     def read(self, path: Path) -> pa.Table:
         self.check_version(path)

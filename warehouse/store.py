@@ -2,14 +2,15 @@
 
 import logging
 import shutil
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from uncloak.warehouse.atomic import atomic
@@ -43,9 +44,10 @@ class Warehouse:
     def scan(self, spec: TableSpec) -> pl.LazyFrame:
         """The table as it is now."""
         files = self.files(spec)
-        for file in files:
-            spec.check_version(file)
-        return pl.scan_parquet(files, glob=False) if files else pl.DataFrame(spec.schema.empty_table()).lazy()
+        if not files:
+            return pl.DataFrame(spec.schema.empty_table()).lazy()
+        spec.check_version(files[-1])
+        return pl.scan_parquet(files, glob=False)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
@@ -59,26 +61,11 @@ class Warehouse:
                 shutil.rmtree(self.scratch)
 
     def append(self, spec: TableSpec, rows: pa.Table) -> None:
-        """Commit `rows`, under the lock.
-
-        The newest part is replaced by a longer copy until it is full. Small files therefore never pile up, and no
-        row ever moves to another file, where a reader in mid-scan could miss it or see it twice.
-        """
-        rows = spec.conform(rows)
-        parts = self.files(spec)
-        if parts and not rows.num_rows:
-            return
-        grow = bool(parts) and pq.read_metadata(parts[-1]).num_rows < PART_ROWS
-        final = parts[-1] if grow else self.root / spec.name / f"part-{_number(parts) + 1:08d}.parquet"
-        with atomic(final, self.scratch) as draft, spec.writer(draft) as writer:
-            if grow:
-                spec.check_version(final)
-                # Copied group by group, old rows keep their bytes, so a footer that a reader holds stays valid.
-                with pq.ParquetFile(final) as old:
-                    for group in range(old.num_row_groups):
-                        writer.write_table(old.read_row_group(group))
-            if rows.num_rows:
-                writer.write_table(rows)
+        """Commit `rows` as a new file, under the lock. A file is never changed and its name is never used again."""
+        if rows.num_rows or not self.files(spec):  # A table without rows still has one file, for its schema.
+            name = f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{uuid.uuid4().hex[:8]}.parquet"
+            with atomic(self.root / spec.name / name, self.scratch) as draft:
+                spec.write(rows, draft)
 
     def materialize(self, spec: TableSpec, inputs: object, build: Callable[[], pa.Table]) -> Ref:
         """Build one version of a table, unless the fingerprint of `inputs` is already there."""
@@ -107,7 +94,3 @@ def waiting_lock(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _number(parts: list[Path]) -> int:
-    return int(parts[-1].stem.removeprefix("part-")) if parts else 0

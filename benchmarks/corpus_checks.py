@@ -1,0 +1,73 @@
+"""Measures the parts that need real corpora but no trained model: routing, MDSS and the quadruple grid.
+
+python benchmarks/corpus_checks.py
+"""
+
+import csv
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+
+from uncloak.features.featurizer import Featurizer
+from uncloak.features.language import detect_language
+from uncloak.features.tokens import Tokenizer
+from uncloak.models import quad_grid
+from uncloak.models.metrics import LEVELS
+from uncloak.models.recipe_files import load_recipe
+from uncloak.warehouse.corpora import load_corpus
+from uncloak.warehouse.downloads import fetch
+from uncloak.warehouse.preparation import SplitSettings
+from uncloak.warehouse.records import Example
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.splits import assign_sides, balance
+
+
+def without_accents(text: str) -> str:
+    letters = unicodedata.normalize("NFD", text.replace("đ", "d").replace("Đ", "D"))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def routing(settings: Settings) -> None:
+    vihos, cold = ([e.text for e in load_corpus(name, settings) if e.split == "test"] for name in ("vihos", "cold"))
+    with fetch("hatecheck", "test_suite_cases.csv", settings).open(encoding="utf-8", newline="") as file:
+        english = [row["test_case"] for row in csv.DictReader(file)]
+    for name, texts, lang in (
+        ("ViHOS test", vihos, "vi"),
+        ("ViHOS test without accents", list(map(without_accents, vihos)), "vi"),
+        ("COLD test", cold, "zh"),
+        ("English HateCheck", english, "vi"),
+    ):
+        print(f"{name}: {sum(detect_language(text) == lang for text in texts) / len(texts):.2%} routed to {lang}")
+
+
+def mdss(examples: Sequence[Example]) -> None:
+    for seed in range(5):
+        placed = [e for e in assign_sides(examples, SplitSettings(seed=seed), {}) if e.split != "test"]
+        share = sum(example.split == "validation" for example in placed) / len(placed)
+        gap = max(abs(shares["train"] - shares["validation"]) for shares in balance(placed).values())
+        print(f"MDSS seed {seed}: {share:.2%} in validation, largest gap between the sides {gap:.2f} points")
+
+
+def grid_round_trip(examples: Sequence[Example]) -> None:
+    recipe, item = load_recipe("zh-quads"), LEVELS["quadruple"]
+    featurize = Featurizer(recipe.features, Tokenizer(recipe.backbone, recipe.features.lowercase), [])
+    total = recovered = invented = 0
+    for example, windows in zip(examples, featurize([e.text for e in examples])[0].posts, strict=True):
+        quads = example.gold.quads or ()
+        found = [quad_grid.candidates(quad_grid.to_grid(quad_grid.encode(w, quads), len(w)), w) for w in windows]
+        gold, decoded = (
+            Counter(map(item, quads)),
+            Counter(map(item, quad_grid.select(example.text, windows, found, 0.5))),
+        )
+        total += gold.total()
+        recovered += (gold & decoded).total()
+        invented += (decoded - gold).total()
+    print(f"Grid: {recovered:,} of {total:,} gold quadruples recovered ({recovered / total:.2%}), {invented} invented")
+
+
+if __name__ == "__main__":
+    settings = Settings.from_env()
+    routing(settings)
+    state = load_corpus("state-toxicn", settings)
+    mdss(state)
+    grid_round_trip([example for example in state if example.split == "train"])
