@@ -108,7 +108,9 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
         "backbone": recipe.backbone,
         "request": json.dumps(manifest.lineage.request | {"name": name}),
     }
-    version = mlflow.register_model(logged.model_uri, name, tags=tags)
+    if not registry.client.search_registered_models(f"name = '{name}'"):
+        registry.client.create_registered_model(name)
+    version = registry.client.create_model_version(name, logged.model_uri, _run_id(), tags, model_id=logged.model_id)
     registry.client.set_registered_model_alias(name, CHAMPION, version.version)
     return registry.resolve(f"{name}/{version.version}")
 

@@ -166,6 +166,7 @@ def test_times(deliver, warehouse, spellings, expected):
     ("content", "message"),
     [
         ("id,body\n1,a\n", "no text column. Found: id,body"),
+        ("id,type,body\n1,text,a\n2,image,b\n", "no text column. Found: id,type,body"),
         ("id,content,desc\n1,a,b\n", "content or desc"),
         ("text,Text\na,b\n", "two columns"),
         ('id,text\n1,fine\n2,"open\n3,swallowed\n', "line 3: a quote"),

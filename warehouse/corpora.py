@@ -4,7 +4,7 @@ import csv
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import count, groupby, takewhile
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +39,7 @@ def _toxicn(path: Path) -> Labelled:
 
 def _state_toxicn(path: Path) -> Labelled:
     for row in json.loads(path.read_bytes()):
-        present = takewhile(row.__contains__, (f"Q{number} Target" for number in count(1)))
-        quads = tuple(_state_quad(row, key.split()[0]) for key in present)
+        quads = tuple(_state_quad(row, key.split()[0]) for key in row if key.endswith(" Target"))
         yield row["content"], Annotation(float(any(quad.hateful for quad in quads)), quads=quads)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,17 +22,16 @@ _COLUMN: dict[Kind, str] = {"labels": "label", "spans": "spans", "quads": "quads
 
 def read_labelled(path: Path, kind: Kind) -> list[Example]:
     """All the file's posts. One bad label stops the read: a model must not learn from a guess."""
-    examples, annotated = [], False
+    examples = []
     for row in read_rows(path, TEXT):
         try:
             if isinstance(row, BadRow):
                 raise ValueError(row.reason)
-            annotated |= _COLUMN[kind] in row.values
             examples.append(_example(row.values, kind))
         except (ValueError, TypeError) as error:
             raise UncloakError(f"{path}, line {row.line}: {error}.") from error
-    if not annotated:
-        raise UncloakError(f"{path} has no rows with a {_COLUMN[kind]} column, which this recipe learns from.")
+    if not examples:
+        raise UncloakError(f"{path} has no rows.")
     return examples
 
 
@@ -40,6 +40,8 @@ def _example(values: Mapping[str, Any], kind: Kind) -> Example:
     if not isinstance(text, str) or not text.strip():
         raise ValueError("the text is empty")
     text.encode()  # Raises on half a surrogate pair, which JSON can spell.
+    if _COLUMN[kind] not in values:
+        raise ValueError(f"there is no {_COLUMN[kind]} column, which this recipe learns from")
     side = str(values.get("split") or "").strip().lower()
     if side not in _SIDES:
         raise ValueError(f"split is {side!r}, not train, validation or test")
@@ -51,7 +53,7 @@ def _example(values: Mapping[str, Any], kind: Kind) -> Example:
         gold = Annotation(float(any(quad.hateful for quad in quads)), quads=quads)
     else:
         gold = Annotation(float(_truth(values.get("label"))))
-    if _COLUMN[kind] in values and values.get("label") not in (None, "") and _truth(values["label"]) != gold.score:
+    if values.get("label") not in (None, "") and _truth(values["label"]) != gold.score:
         raise ValueError(f"label is {values['label']}, but the {kind} say otherwise")
     return Example(text, gold, OWN_CORPUS, _SIDES[side])
 
@@ -88,6 +90,8 @@ def _spans(text: str, item: Any) -> Iterator[Span]:
     start, end = map(int, pair)
     if not start < end <= len(text):
         raise ValueError(f"the span [{start}, {end}] does not lie in a text of {len(text)} characters")
+    if any(map(unicodedata.combining, text[start] + text[end : end + 1])):
+        raise ValueError(f"the span [{start}, {end}] parts a letter from its accent; was the text normalised since?")
     if isinstance(item, dict) and item.get("text") not in (None, text[start:end]):
         raise ValueError(f"the span [{start}, {end}] is {text[start:end]!r}, not {item['text']!r}")
     yield Span.of(text, start, end)

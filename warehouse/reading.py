@@ -112,18 +112,29 @@ def _repeats(cells: list[str], header: list[str]) -> bool:
 
 def _find_header(path: Path, head: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
     """The first line that names a wanted column under some separator. Anything above it is a title."""
+    preferred = "\t" if suffix(path) == ".tsv" else ","
     for above, line in enumerate(head):
-        for separator in sorted(
-            SEPARATORS, key=lambda mark: (-line.count(mark), mark != "\t" or suffix(path) != ".tsv")
-        ):
-            header = [
-                column_name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            ]
-            if named := [name for name in header if name in wanted]:
+        for separator in sorted(SEPARATORS, key=lambda mark: (-line.count(mark), mark != preferred)):
+            header = _names(line, separator)
+            named = [name for name in header if name in wanted]
+            if named and not _is_data(header, named[0], [_names(other, separator) for other in head], above):
                 if len(set(named)) < len(named):
                     raise UncloakError(f"{path} has two columns named {named[0]!r}. Remove or rename one.")
                 return above, separator, header
     raise _missing_column(path, wanted, [next(line.strip() for line in head if line.strip())])
+
+
+def _names(line: str, separator: str) -> list[str]:
+    return [column_name(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _is_data(cells: list[str], name: str, lines: list[list[str]], place: int) -> bool:
+    """Whether a cell such as "text" is a value, say of a `type` column, in a table whose real header is above."""
+    if not any(len(line) == len(cells) and all(line) for line in lines[:place]):
+        return False
+    column = cells.index(name)
+    recurs = any(line != cells and line[column : column + 1] == [name] for line in lines[place + 1 :])
+    return recurs or any(cell[:1].isdigit() for cell in cells)
 
 
 _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
@@ -142,7 +153,7 @@ def _json_lines(path: Path, wanted: Collection[str]) -> Rows:
         yield from _with_column(path, wanted, rows(file))
 
 
-def _json_array(path: Path, wanted: Collection[str]) -> Rows:
+def _json(path: Path, wanted: Collection[str]) -> Rows:
     with _open(path, newline=None) as file:
         is_array = file.read(4096).lstrip().startswith("[")
         file.seek(0)
@@ -184,8 +195,8 @@ def _with_column(path: Path, wanted: Collection[str], rows: Rows) -> Rows:
 READERS: dict[str, Callable[[Path, Collection[str]], Rows]] = {
     ".csv": _delimited,
     ".tsv": _delimited,
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
-    ".json": _json_array,
+    ".jsonl": _json,
+    ".ndjson": _json,
+    ".json": _json,
     ".parquet": _parquet,
 }
