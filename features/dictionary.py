@@ -16,7 +16,7 @@ class Dictionary:
     def __init__(self, lexicon: Iterable[Entry], form: str) -> None:
         self._counts = {e.term: (e.hateful_count, e.total_count) for e in lexicon if e.form == form}
         # Most entries are everyday syllables that once stood inside a longer insult. They are not worth showing.
-        self._reported = {term for term, (hateful, total) in self._counts.items() if hateful >= max(2, total / 2)}
+        self._reported = {term for term, (hateful, total) in self._counts.items() if hateful >= max(2, 0.7 * total)}
 
     def mask(
         self, text: str, units: Sequence[Extent], tokens: Tokens, graded: bool, own: Sequence[Span] | None

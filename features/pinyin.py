@@ -23,5 +23,5 @@ class Pinyin:
 
     def ids(self, text: str) -> Array:
         """One id per character."""
-        readings = lazy_pinyin(text, Style.TONE3, errors=list, neutral_tone_with_five=True)
+        readings = lazy_pinyin(text, Style.TONE3, errors=list, neutral_tone_with_five=True)  # type: ignore[arg-type]
         return np.array([self._ids.get(reading, 0) for reading in readings], np.int32)

@@ -1,6 +1,7 @@
 """What the commands print."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from uncloak.warehouse import tables
+from uncloak.warehouse.examples import read_lexicon
+from uncloak.warehouse.licences import OWN, strictest
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import Warehouse
 
@@ -33,18 +36,16 @@ def show_registered(registered: "Registered") -> None:
 
 
 def show_lexicons(settings: Settings) -> None:
-    versions = (
-        Warehouse(settings.home)
-        .scan(tables.LEXICONS)
-        .group_by("lexicon_id", "lang", "form", "source", "licence", maintain_order=True)
-        .len("terms")
-        .collect()
-    )
-    table = Table(*versions.columns, box=None)
-    table.columns[0].no_wrap = True
-    for row in versions.iter_rows():
-        table.add_row(*map(str, row))
-    console.print(table if len(versions) else "No lexicon yet. Build one with: uncloak lexicon build vi-spans")
+    files = sorted(Warehouse(settings.home).files(tables.LEXICONS), key=lambda file: file.stat().st_mtime)
+    for file in files:
+        entries = read_lexicon(file)
+        forms = Counter(f"{entry.lang} {entry.form}s" for entry in entries)
+        sources = sorted({source for entry in entries for source in entry.source.split("+")})
+        licence = strictest([OWN, *(entry.licence for entry in entries)])
+        contents = ", ".join(f"{count:,} {form}" for form, count in forms.items())
+        console.print(f"{file}\n  " + (f"{contents}; from {', '.join(sources)}; {licence}" if entries else "empty"))
+    if not files:
+        console.print("No lexicon yet. Build one with: uncloak lexicon build vi-spans")
 
 
 def show_scored(rows: pl.DataFrame) -> None:

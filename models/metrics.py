@@ -41,7 +41,7 @@ def _percent(part: float, whole: float) -> float:
 
 def macro_f1(gold: Array, predicted: Array) -> float:
     """The mean F1 of those of the two classes that occur, as scikit-learn computes it."""
-    both, errors = np.count_nonzero(gold & predicted), np.count_nonzero(gold != predicted)
+    both, errors = int(np.count_nonzero(gold & predicted)), int(np.count_nonzero(gold != predicted))
     right = (both, len(gold) - both - errors)
     return fmean([_percent(2 * hits, 2 * hits + errors) for hits in right if hits or errors] or [100.0])
 
@@ -97,7 +97,7 @@ LEVELS: dict[str, Callable[[Quad], Item]] = {
 def quad_metrics(examples: Sequence[Example], predictions: Sequence[Annotation]) -> Metrics:
     pairs = [(e.gold.quads or (), p.quads or ()) for e, p in zip(examples, predictions, strict=True)]
     total = sum(len(gold) + len(predicted) for gold, predicted in pairs)
-    metrics = {}
+    metrics: Metrics = {}
     for level, item in LEVELS.items():
         items = [(list(map(item, gold)), list(map(item, predicted))) for gold, predicted in pairs]
         hard = sum((Counter(gold) & Counter(predicted)).total() for gold, predicted in items)

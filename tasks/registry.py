@@ -39,7 +39,7 @@ class Version:
         if "request" not in version.tags:
             raise UncloakError(f"{version.name}/{version.version} was not registered by uncloak.")
         request = Request(**json.loads(version.tags["request"]))
-        return cls(version.name, int(version.version), version.tags["lang"], version.source, request)
+        return cls(version.name, int(version.version), version.tags["lang"], str(version.source), request)
 
     def __str__(self) -> str:
         return f"{self.name}/{self.number}"

@@ -28,12 +28,12 @@ class Backlog:
 
     def new_inputs(self, lang: str, rows: int) -> tuple[int, Iterator[pl.DataFrame]]:
         """How many inputs in `lang` this version has never seen, and one post for each."""
-        posts = self._posts().filter(lang == _LANG).join(self._scores(), on="input_hash", how="anti")
+        posts = self._posts().filter(_LANG.eq(lang)).join(self._scores(), on="input_hash", how="anti")
         return self._spool(posts.unique("input_hash").select(*INPUT, "lang", "text"), rows)
 
     def repeated_inputs(self, lang: str, rows: int) -> Iterator[pl.DataFrame]:
         """Unscored posts, each with the verdict on an identical input."""
-        pending = self._pending(lang == _LANG).collect()
+        pending = self._pending(_LANG.eq(lang)).collect()
         if pending.is_empty():
             return iter(())
         known = self._scores().select("input_hash", *_VERDICT).join(pending.lazy(), on="input_hash", how="semi")
@@ -87,7 +87,7 @@ def current_scores(
     """The rows that the given (name, version, language) models have for the posts of these files, in file order."""
     routed = _LANG.is_in([lang for _, _, lang in models])
     theirs = pl.any_horizontal(
-        (pl.col("model") == name) & (pl.col("model_version") == version) & ((_LANG == lang) | ~routed)  # noqa: SIM300
+        (pl.col("model") == name) & (pl.col("model_version") == version) & (_LANG.eq(lang) | ~routed)
         for name, version, lang in models
     )
     given = _inputs(staged).unique(maintain_order=True).with_row_index("place")
