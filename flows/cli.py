@@ -192,11 +192,8 @@ def _start() -> Settings:
     settings = Settings.from_env()
     configure(settings)
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     logger = logging.getLogger("uncloak")
     logger.addHandler(logging.StreamHandler())
-    logger.setLevel(logging.INFO)
     logger.propagate = False
     return settings
 

@@ -34,22 +34,22 @@ def _interactions(rows: Tensor, columns: Tensor) -> Tensor:
 class VolumetricTagging(nn.Module):
     """LDVT: three exclusive tasks of three labels each, then the groups and non-hate.
 
-    One projection serves both tokens of a pair, so the scores are symmetric, and the gold grid is mirrored to match.
+    As printed, equation 10 uses one projection for both tokens. Such scores never sum to less than zero, so equation
+    12 could not learn that most cells are empty. Rows and columns therefore have a projection each.
     """
 
     def __init__(self, hidden: int, multi_label: bool) -> None:
         super().__init__()
         self.multi_label = multi_label
-        self.channels = Channels(hidden, 9 + len(GROUPS) + 1)
+        self.rows, self.columns = (Channels(hidden, 9 + len(GROUPS) + 1) for _ in range(2))
 
     def forward(self, hidden: Tensor) -> Tensor:
-        z = self.channels(hidden)
-        return _interactions(z, z)
+        return _interactions(self.rows(hidden), self.columns(hidden))
 
     def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
         """Equation 13 with every ξ at 1, and the α of table 5."""
         cells = mask[:, :, None] & mask[:, None, :]
-        r, y = (grid.permute(0, 2, 3, 1)[cells] for grid in (scores, torch.maximum(gold, gold.transpose(-1, -2))))
+        r, y = (grid.permute(0, 2, 3, 1)[cells] for grid in (scores, gold))
         harmless = y[:, [HEADS]] - y[:, [HATEFUL]]
         categories = torch.cat([y[:, FIRST_GROUP:], harmless], dim=1)
         alpha = r.new_tensor([8.0 if group == "others" else 4.0 for group in GROUPS] + [1.0])
@@ -76,7 +76,7 @@ def _exclusive(scores: Tensor, marks: Tensor, alpha: list[float]) -> Tensor:
 
 
 class PointerTagging(nn.Module):
-    """Directed scores, and losses that do not drown a few marked cells among L² empty ones.
+    """Losses that do not drown a few marked cells among L² empty ones.
 
     Spans and links are ranked against all other cells of their window. Hatefulness and groups are learnt on gold
     pairs only, and see the whole post through its first token.

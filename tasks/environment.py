@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import sys
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -38,6 +39,8 @@ _DEFAULTS = {
 
 def configure(settings: Settings) -> None:
     os.environ.update(_DEFAULTS | dict(os.environ) | _PRIVATE)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if not os.environ.get("PREFECT_API_URL"):
         (settings.home / "prefect").mkdir(parents=True, exist_ok=True)
         os.environ["PREFECT_HOME"] = str(settings.home / "prefect")

@@ -58,7 +58,8 @@ class Registry:
         if experiment := self.client.get_experiment_by_name(EXPERIMENT):
             return experiment.experiment_id
         artifacts = (self._settings.home / "mlflow" / "artifacts").as_uri() if self._embedded else None
-        return self.client.create_experiment(EXPERIMENT, artifacts)
+        opens_on_runs = {"mlflow.experimentKind": "custom_model_development"}  # Not the UI's view for LLM traces.
+        return self.client.create_experiment(EXPERIMENT, artifacts, opens_on_runs)
 
     def resolve(self, model: str) -> Version:
         """`name` (its champion), `name@alias` or `name/3`."""

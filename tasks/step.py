@@ -1,10 +1,13 @@
 """The decorator for every task."""
 
+import logging
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
+
+logging.getLogger("uncloak").setLevel(logging.INFO)  # Prefect shows these lines with the run.
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -13,12 +13,14 @@ import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 from mlflow.utils.time import get_current_time_millis
 from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 
 from uncloak.models.bundle import Bundle
 from uncloak.models.job import Lineage
 from uncloak.models.metrics import HEADLINE, Metrics
 from uncloak.models.recipe import Recipe
 from uncloak.tasks import plots
+from uncloak.tasks.environment import LOOPBACK, PREFECT_PORT
 from uncloak.tasks.registry import CHAMPION, Registry, Version
 from uncloak.tasks.serving import signature
 from uncloak.warehouse.assets import Assets
@@ -38,8 +40,9 @@ def tracked_run(registry: Registry, name: str, memo: Path | None = None) -> Iter
         if memo:
             memo.write_text(run.info.run_id)
         mlflow.set_tags({"prefect.flow_run_id": flow_run.id, "uncloak.version": installed("uncloak")})
-        if url := flow_run.ui_url:
-            mlflow.set_tags({"prefect.flow_run_url": url, "mlflow.note.content": f"[Prefect flow run]({url})"})
+        # A temporary server has no UI, but `uncloak up` shows its runs later.
+        url = f"{get_current_settings().ui_url or f'http://{LOOPBACK}:{PREFECT_PORT}'}/runs/flow-run/{flow_run.id}"
+        mlflow.set_tags({"prefect.flow_run_url": url, "mlflow.note.content": f"[Prefect flow run]({url})"})
         yield
 
 

@@ -1,5 +1,6 @@
 """The flows, against real Prefect, MLflow and Parquet."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -72,7 +73,9 @@ def test_one_run_holds_everything_and_the_model_scores_raw_text(train, settings)
         "own data",
         "15",
     )
-    assert run.data.tags["prefect.flow_run_id"] in run.data.tags["prefect.flow_run_url"]
+    assert re.fullmatch(
+        rf"http://.+/runs/flow-run/{run.data.tags['prefect.flow_run_id']}", run.data.tags["prefect.flow_run_url"]
+    )
     assert {given.dataset.name for given in run.inputs.dataset_inputs} == {"own-train", "own-validation", "own-test"}
     assert len(client.get_metric_history(version.run_id, "epoch/train_loss")) == 15
     assert run.data.metrics["test_syllable_macro_f1"] == registered.metrics["test"]["syllable_macro_f1"]
