@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 from uncloak.features.normalize import COMPOSED, LOWERED, Aligned
 from uncloak.features.segment import Extent
-from uncloak.warehouse.errors import backbone_errors
+from uncloak.warehouse.errors import UncloakError, backbone_errors
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.windows import Array
 
@@ -35,6 +35,8 @@ class Tokenizer:
             self._inner: Any = AutoTokenizer.from_pretrained(backbone)
         self._normalizer = LOWERED if lowercase else COMPOSED
         self.first, self.last = self._inner.cls_token_id, self._inner.sep_token_id
+        if self.first is None or self.last is None:
+            raise UncloakError(f"The tokenizer of {backbone} names no cls_token or no sep_token.")
         self.has_offsets: bool = self._inner.is_fast
         if self.has_offsets:
             backend = self._inner.backend_tokenizer

@@ -11,7 +11,7 @@ from uncloak.models.bundle import Bundle
 from uncloak.models.recipe_files import check_name
 from uncloak.tasks import tracking
 from uncloak.tasks.datasets import build_lexicon, split_posts
-from uncloak.tasks.featurizing import Prepared, load_tokenizer, materialize_features, write_job
+from uncloak.tasks.featurizing import Prepared, materialize_features, open_backbone, write_job
 from uncloak.tasks.registry import Registry
 from uncloak.tasks.request import Plan, Request
 from uncloak.tasks.training import Registered, register_bundle, train_bundle
@@ -40,7 +40,7 @@ def train_model(
 
 
 def _train(plan: Plan, settings: Settings) -> Registered:
-    tokenizer, prepared = _prepare(plan, settings)
+    plan, tokenizer, prepared = _prepare(plan, settings)
     # The same recipe on the same features lands in the same folder, where a killed run left its checkpoints.
     job = settings.home / "jobs" / fingerprint(plan.name, plan.recipe, prepared.features.fingerprint)
     with waiting_lock(job.with_suffix(".lock")):
@@ -52,11 +52,11 @@ def _train(plan: Plan, settings: Settings) -> Registered:
     return registered
 
 
-def _prepare(plan: Plan, settings: Settings) -> tuple[Tokenizer, Prepared]:
-    tokenizer = load_tokenizer(plan)
+def _prepare(plan: Plan, settings: Settings) -> tuple[Plan, Tokenizer, Prepared]:
+    plan, tokenizer = open_backbone(plan)
     split = split_posts(plan, settings)
     lexicon = build_lexicon(plan, split, settings)
-    return tokenizer, materialize_features(plan, tokenizer, split, lexicon, settings)
+    return plan, tokenizer, materialize_features(plan, tokenizer, split, lexicon, settings)
 
 
 @flow(name="export-features", persist_result=False)
@@ -64,8 +64,7 @@ def export_features(request: Request, out: Path) -> None:
     """Write a job for `python -m uncloak.models train`."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UncloakError(f"{out} is not an empty folder. Give --out a new one.")
-    plan = request.plan()
-    write_job(plan, *_prepare(plan, Settings.from_env()), out)
+    write_job(*_prepare(request.plan(), Settings.from_env()), out)
 
 
 @flow(name="register-model", persist_result=False)

@@ -87,5 +87,5 @@ class Bundle:
         except (OSError, SafetensorError) as error:
             raise UncloakError(f"Cannot read the weights in {self.folder}: {first_line(error)}") from error
         if hardware.precision == "bf16":
-            model.encoder.backbone.encoder.to(torch.bfloat16)
+            model.encoder.layers.to(torch.bfloat16)
         return Scorer(model.requires_grad_(False).to(hardware.device), hardware)

@@ -4,6 +4,7 @@ A batch goes through the layers as one sequence of T tokens. Only attention need
 arithmetic is spent on padding and a window's result does not depend on its neighbours.
 """
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +17,7 @@ from uncloak.models.batching import Batch
 from uncloak.models.recipe import Recipe
 from uncloak.warehouse.errors import UncloakError, backbone_errors
 
-ARCHITECTURES = ("bert", "roberta", "xlm-roberta", "camembert")
+ARCHITECTURES = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert")
 ROUNDING = 32
 
 
@@ -48,7 +49,7 @@ def _packed_attention(
 
 
 AttentionInterface.register("uncloak_packed", _packed_attention)
-_OPTIONS: dict[str, Any] = {"add_pooling_layer": False, "attn_implementation": "uncloak_packed", "dtype": torch.float32}
+_OPTIONS: dict[str, Any] = {"attn_implementation": "uncloak_packed", "dtype": torch.float32}
 
 
 class Dropout(nn.Dropout):
@@ -63,30 +64,42 @@ class Dropout(nn.Dropout):
 
 
 def backbone_config(recipe: Recipe) -> Any:
-    """The backbone's configuration, checked against the recipe. Cheap enough to call before any real work."""
+    """The backbone's configuration, with the recipe's dropout."""
     with backbone_errors(recipe.backbone):
         config = AutoConfig.from_pretrained(recipe.backbone)
     if config.model_type not in ARCHITECTURES:
         raise UncloakError(f"{recipe.backbone} is a {config.model_type} model. Supported: {', '.join(ARCHITECTURES)}.")
-    if recipe.features.window > (limit := config.max_position_embeddings - _first_position(config)):
-        raise UncloakError(f"{recipe.backbone} reads {limit} tokens at most. Use --set features.window={limit}.")
-    config.hidden_dropout_prob = recipe.train.dropout
-    config.attention_probs_dropout_prob = recipe.train.attention_dropout
+    distilled = config.model_type == "distilbert"
+    names = ("dropout", "attention_dropout") if distilled else ("hidden_dropout_prob", "attention_probs_dropout_prob")
+    config.update(dict(zip(names, (recipe.train.dropout, recipe.train.attention_dropout), strict=True)))
     return config
 
 
+def fit_to_backbone(recipe: Recipe) -> Recipe:
+    """The recipe, with its windows no longer than the backbone can read."""
+    config, features = backbone_config(recipe), recipe.features
+    window = min(features.window, config.max_position_embeddings - _first_position(config))
+    overlap = features.overlap * window // features.window
+    return replace(recipe, features=replace(features, window=window, overlap=overlap))
+
+
 def _first_position(config: Any) -> int:
-    return 0 if config.model_type == "bert" else config.pad_token_id + 1
+    return 0 if config.model_type in ("bert", "distilbert") else config.pad_token_id + 1
 
 
 class Encoder(nn.Module):
     def __init__(self, backbone: Any) -> None:
         super().__init__()
         self.backbone = backbone
+        backbone.pooler = None
         self.width: int = backbone.config.hidden_size
         for module in list(backbone.modules()):
             if isinstance(getattr(module, "dropout", None), nn.Dropout):
                 module.dropout = Dropout(module.dropout.p)
+
+    @property
+    def layers(self) -> nn.Module:
+        return self.backbone.transformer if hasattr(self.backbone, "transformer") else self.backbone.encoder
 
     @classmethod
     def pretrained(cls, recipe: Recipe) -> Self:
@@ -95,7 +108,7 @@ class Encoder(nn.Module):
             backbone, report = AutoModel.from_pretrained(
                 recipe.backbone, config=config, output_loading_info=True, **_OPTIONS
             )
-        if missing := sorted(report["missing_keys"]):
+        if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise UncloakError(f"The backbone {recipe.backbone} lacks {len(missing)} weights, such as {missing[0]}.")
         return cls(backbone)
 
@@ -115,14 +128,16 @@ class Encoder(nn.Module):
         for extra in (addend, batch.perturbation):
             words = words if extra is None else words + extra
         positions = np.concatenate([np.arange(length) for length in batch.lengths])
+        typed = hasattr(self.backbone.embeddings, "token_type_embeddings")
         hidden = self.backbone.embeddings(
+            input_ids=None,
             inputs_embeds=words[None],
             position_ids=batch.tensor(positions + _first_position(self.backbone.config))[None],
-            token_type_ids=torch.zeros_like(ids)[None],
+            **({"token_type_ids": torch.zeros_like(ids)[None]} if typed else {}),
         )
-        hidden = hidden.to(next(self.backbone.encoder.parameters()).dtype)
+        hidden = hidden.to(next(self.layers.parameters()).dtype)
         # oneDNN compiles its kernels for each new T. A filler window rounds T up, so that they are used again.
         filler = -len(ids) % ROUNDING
         runs = [*batch.runs, (1, filler)] if filler else batch.runs
-        hidden = self.backbone.encoder(nn.functional.pad(hidden, (0, 0, 0, filler)), runs=runs).last_hidden_state
+        hidden = self.layers(nn.functional.pad(hidden, (0, 0, 0, filler)), runs=runs).last_hidden_state
         return batch.pad(hidden[0, : len(ids)].float())

@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow as pa
 from uncloak.features import featurizer
 from uncloak.features.glyphs import extend_atlas
 from uncloak.features.tokens import Tokenizer
-from uncloak.models.encoder import backbone_config
+from uncloak.models.encoder import fit_to_backbone
 from uncloak.models.job import Job, Lineage
 from uncloak.tasks.request import Plan
 from uncloak.tasks.step import step
@@ -40,10 +40,10 @@ class Prepared:
         return {name: ref for name, ref in vars(self).items() if ref}
 
 
-def load_tokenizer(plan: Plan) -> Tokenizer:
-    """Also proves that the backbone is there and fits the recipe, before anything is stored."""
-    backbone_config(plan.recipe)
-    return Tokenizer(plan.recipe.backbone, plan.recipe.features.lowercase)
+def open_backbone(plan: Plan) -> tuple[Plan, Tokenizer]:
+    """Proves that the backbone is there before anything is stored, and fits the plan's windows to it."""
+    recipe = fit_to_backbone(plan.recipe)
+    return replace(plan, recipe=recipe), Tokenizer(recipe.backbone, recipe.features.lowercase)
 
 
 @step

@@ -48,8 +48,8 @@ class Version:
 class Registry:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._embedded = not os.environ.get("MLFLOW_TRACKING_URI", "").removeprefix(embedded_mlflow_uri(settings))
         uri = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)
+        self._embedded = uri == embedded_mlflow_uri(settings)
         with waiting_lock(settings.home / "mlflow" / "setup.lock"):  # Two first runs must not both create the schema.
             mlflow.set_tracking_uri(uri)
             self.client = mlflow.MlflowClient(uri)

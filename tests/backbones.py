@@ -9,6 +9,8 @@ from transformers import (
     BertConfig,
     BertForMaskedLM,
     BertTokenizer,
+    DistilBertConfig,
+    DistilBertModel,
     PhobertTokenizer,
     RobertaConfig,
     RobertaModel,
@@ -43,6 +45,14 @@ def bert(folder: Path):
     model = BertForMaskedLM(BertConfig(vocab_size=len(vocabulary), **SIZE))
     model.config.save_pretrained(folder)
     torch.save(model.state_dict(), folder / "pytorch_model.bin")
+
+
+def distilbert(folder: Path):
+    """With room for 40 tokens only."""
+    bert(folder)
+    size = BertConfig.from_pretrained(folder).vocab_size
+    config = DistilBertConfig(vocab_size=size, dim=48, n_layers=2, n_heads=2, hidden_dim=96, max_position_embeddings=40)
+    DistilBertModel(config).save_pretrained(folder)
 
 
 def xlm_roberta(folder: Path):

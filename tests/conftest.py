@@ -35,7 +35,7 @@ hypothesis.settings.load_profile("seeded")
 def backbone(tmp_path_factory):
     """Folders of tiny backbones, by format."""
     folders = {}
-    for build in (backbones.bert, backbones.xlm_roberta, backbones.phobert):
+    for build in (backbones.bert, backbones.distilbert, backbones.xlm_roberta, backbones.phobert):
         torch.manual_seed(0)
         build(folder := tmp_path_factory.mktemp(build.__name__))
         folders[build.__name__] = str(folder)

@@ -3,7 +3,7 @@
 from uncloak.flows.demo import SAMPLE
 from uncloak.models.job import Job
 from uncloak.tasks.datasets import build_lexicon, split_posts
-from uncloak.tasks.featurizing import load_tokenizer, materialize_features, write_job
+from uncloak.tasks.featurizing import materialize_features, open_backbone, write_job
 from uncloak.tasks.request import Request
 
 QUICK = ["lexicon.lists=[]", "rate=3e-3", "head_rate=3e-3", "patience=99", "train.batch_size=16", "epochs=2"]
@@ -15,8 +15,7 @@ def request(recipe, backbone, *overrides):
 
 
 def make_job(request, settings, folder):
-    plan = request.plan()
-    tokenizer = load_tokenizer(plan)
+    plan, tokenizer = open_backbone(request.plan())
     split = split_posts.fn(plan, settings)
     prepared = materialize_features.fn(plan, tokenizer, split, build_lexicon.fn(plan, split, settings), settings)
     write_job.fn(plan, tokenizer, prepared, folder)

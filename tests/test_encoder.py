@@ -9,7 +9,7 @@ from uncloak.models.recipe_files import load_recipe
 from uncloak.warehouse.windows import Window
 
 
-@pytest.mark.parametrize("name", ["bert", "xlm_roberta", "phobert"])
+@pytest.mark.parametrize("name", ["bert", "distilbert", "xlm_roberta", "phobert"])
 @pytest.mark.parametrize("training", [False, True])
 def test_packed_batch_equals_the_stock_model_on_each_window(backbone, name, training):
     encoder = Encoder.pretrained(load_recipe("vi-spans", [f"backbone={backbone[name]}"])).eval()

@@ -24,8 +24,8 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 
 FP32 = Hardware.choose("cpu", "fp32")
-FORMATS = {"vi-spans": "xlm_roberta", "vi-spans-paper": "phobert"}
-EPOCHS = {"zh-quads-paper": 90, "zh-quads": 50}
+FORMATS = {"vi-spans": "xlm_roberta", "vi-spans-paper": "phobert", "zh-hate": "distilbert"}
+EPOCHS = {"zh-quads-paper": 60, "zh-quads": 40}
 
 
 @pytest.fixture(scope="module", params=BUILT_IN)

@@ -73,9 +73,8 @@ def test_one_run_holds_everything_and_the_model_scores_raw_text(train, settings)
         "own data",
         "15",
     )
-    assert re.fullmatch(
-        rf"http://.+/runs/flow-run/{run.data.tags['prefect.flow_run_id']}", run.data.tags["prefect.flow_run_url"]
-    )
+    flow_run = run.data.tags["prefect.flow_run_id"]
+    assert re.fullmatch(f"http://.+/runs/flow-run/{flow_run}", run.data.tags["prefect.flow_run_url"])
     assert {given.dataset.name for given in run.inputs.dataset_inputs} == {"own-train", "own-validation", "own-test"}
     assert len(client.get_metric_history(version.run_id, "epoch/train_loss")) == 15
     assert run.data.metrics["test_syllable_macro_f1"] == registered.metrics["test"]["syllable_macro_f1"]
@@ -174,7 +173,6 @@ def test_mistakes_leave_stored_data_as_it_was(train, crawl, warehouse, backbone,
         "lies in the inbox": lambda: score_posts(out=str(crawl.with_suffix(".parquet"))),
         "Unknown recipe key": lambda: train("vi-spans", "train.sed=1"),
         "Cannot load the backbone nobody/none": lambda: train_model(**vars(request("zh-hate", "nobody/none"))),
-        "260 tokens at most": lambda: train("zh-hate", "features.window=512"),
     }
     for message, mistake in mistakes.items():
         with pytest.raises(UncloakError, match=message):
