@@ -23,7 +23,7 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	MYPYPATH=.venv/typed $(BIN)/mypy $(PACKAGES:%=-p uncloak.%)
-	PYTHONPATH=.venv/typed $(BIN)/lint-imports
+	PYTHONPATH=.venv/typed $(BIN)/lint-imports --no-logo
 
 docs: install
 	$(BIN)/python -m uncloak.warehouse.dictionary > docs/data-dictionary.md

@@ -45,9 +45,8 @@ def crawl(settings):
     return settings.inbox / "crawl.csv"
 
 
-@pytest.fixture
-def seen(monkeypatch):
-    """The texts that reach a model."""
+def watch_model(monkeypatch):
+    """The texts that reach a model from now on."""
     texts, verdicts = [], Predictor.verdicts
     monkeypatch.setattr(Predictor, "verdicts", lambda self, given: texts.extend(given) or verdicts(self, given))
     return texts
@@ -63,7 +62,7 @@ def snapshot(warehouse):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in warehouse.root.rglob("*.*")}
 
 
-def test_one_run_holds_everything_and_the_model_scores_raw_text(train, settings):
+def test_one_run_holds_everything_and_the_model_scores_raw_text(train, crawl, settings):
     registered = train("vi-spans", "epochs=15")
     client = Registry(settings).client
     version = client.get_model_version_by_alias("vi-spans", "champion")
@@ -84,14 +83,18 @@ def test_one_run_holds_everything_and_the_model_scores_raw_text(train, settings)
     assert registered.metrics["test"].items() <= evaluate("vi-spans", None, None, settings).items()
 
     model = mlflow.pyfunc.load_model("models:/vi-spans@champion")
-    result = model.predict(pd.DataFrame({"text": ["Viết bài như óc chó vậy", ""]}))
+    result = model.predict(pd.DataFrame({"text": ["Đồ ngu quá đi", ""]}))
     assert list(result.columns) == model.metadata.signature.outputs.input_names()
     assert list(result["status"]) == ["ok", "empty"]
-    assert "óc chó" in result["spans"][0][0]["text"]
+    score_posts([str(crawl)], out=str(crawl.parents[1] / "out.parquet"))
+    nightly = pl.read_parquet(crawl.parents[1] / "out.parquet").row(0, named=True)
+    assert result["score"][0] == pytest.approx(nightly["score"], abs=1e-3)
+    assert [span["text"] for span in result["spans"][0]] == [span["text"] for span in nightly["spans"]] != []
 
 
-def test_scoring_is_incremental(train, crawl, warehouse, settings, seen):
+def test_scoring_is_incremental(train, crawl, warehouse, settings, monkeypatch):
     train()
+    seen = watch_model(monkeypatch)
     score_posts()
     first = scores(warehouse)
     assert first["status"].to_list() == ["ok", "ok", "ok", "unsupported_language", "empty", "unsupported_language"]
@@ -132,8 +135,9 @@ def test_posts_go_to_the_champions_of_their_language(train, crawl, warehouse, tm
     assert len(scores(warehouse).filter(model="zh-hate-paper")) == 1
 
 
-def test_a_broken_night_is_finished_by_the_next(train, crawl, warehouse, seen, monkeypatch):
+def test_a_broken_night_is_finished_by_the_next(train, crawl, warehouse, monkeypatch):
     train()
+    seen = watch_model(monkeypatch)
     monkeypatch.setattr(scoring, "COMMIT_POSTS", 1)
     with monkeypatch.context() as patch:
         working = Predictor.verdicts
