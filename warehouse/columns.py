@@ -8,7 +8,7 @@ from uncloak.warehouse.errors import UncloakError
 
 TEXT = ("text", "content", "rawcontent", "comment_text", "content_text", "desc", "正文", "微博正文")
 # A comment's own id comes before `post_id` and `note_id`, which in a file of comments name the parent.
-ID = ("comment_id", "cid", "id", "微博id", "post_id", "note_id", "aweme_id", "content_id")
+ID = ("id", "comment_id", "cid", "微博id", "post_id", "note_id", "aweme_id", "content_id")
 LANG = ("lang", "language")
 BIO = ("bio", "author.description", "user.rawdescription")
 TIME = ("created_at", "完整日期", "create_time", "publish_time", "comment_time", "time_parsed", "date", "发布时间")
