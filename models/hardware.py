@@ -11,6 +11,7 @@ import torch
 from uncloak.warehouse.errors import UncloakError, unknown
 
 PRECISIONS = ("auto", "bf16", "fp32")
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,13 @@ def _has_bf16(device: torch.device) -> bool:
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning each large tensor to the kernel, only to fault it in again in the next batch."""
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         trim_threshold, mmap_threshold = -1, -3
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_threshold, 32 << 20)
-        mallopt(trim_threshold, 2000 << 20)
+        _GLIBC.mallopt(mmap_threshold, 32 << 20)
+        _GLIBC.mallopt(trim_threshold, 2000 << 20)
+
+
+def release_freed_memory() -> None:
+    """Batches of many sizes leave holes in the heap that `keep_freed_memory` would let grow. Give them back."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from uncloak.models.batching import Batch, training_batches
 from uncloak.models.family import Family
-from uncloak.models.hardware import Hardware
+from uncloak.models.hardware import Hardware, release_freed_memory
 from uncloak.models.job import Side
 from uncloak.models.metrics import Metrics, headline
 from uncloak.models.optimization import Optimization
@@ -26,6 +26,7 @@ from uncloak.warehouse.atomic import atomic
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 300
+RELEASE_EVERY = 8
 
 
 @dataclass
@@ -108,6 +109,8 @@ class Trainer:
             batch = Batch([self.windows[index] for index in chosen], self.glyphs, self.hardware.device)
             progress.loss += optimization.step(progress.step, batch, [self.targets[index] for index in chosen])
             progress.step += 1
+            if progress.step % RELEASE_EVERY == 0:
+                release_freed_memory()
             progress.seconds += time.monotonic() - started
             if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
                 checkpoint()
