@@ -1,7 +1,10 @@
 """A trained model as a folder that loads offline and without pickle."""
 
 import json
-from dataclasses import asdict, dataclass
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -18,6 +21,7 @@ from uncloak.models.metrics import Metrics
 from uncloak.models.recipe import Recipe
 from uncloak.models.recipe_files import recipe_from
 from uncloak.models.scorer import Scorer, Thresholds
+from uncloak.warehouse.atomic import atomic
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.fingerprint import file_sha256
 
@@ -53,6 +57,15 @@ class Bundle:
 
     def seal(self, manifest: Manifest) -> None:
         self._manifest.write_text(json.dumps(asdict(manifest), indent=2))
+
+    @contextmanager
+    def derive(self, out: Path) -> Iterator["Bundle"]:
+        """A copy whose files and `manifest` the block may change. It is sealed again and appears at `out`."""
+        self.verify()
+        with atomic(out) as draft:
+            copy = Bundle(shutil.copytree(self.folder, draft))
+            yield copy
+            copy.seal(replace(copy.manifest, files=copy.checksums()))
 
     def checksums(self) -> dict[str, str]:
         files = (path for path in sorted(self.folder.rglob("*")) if path.is_file() and path != self._manifest)

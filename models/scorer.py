@@ -19,6 +19,9 @@ class Thresholds:
     post: float = 0.5
     item: float = 0.5
     """For a span's units, or a quadruple."""
+    slope: float = 1.0
+    shift: float = 0.0
+    """A post's score is sigmoid(slope * logit + shift) of what the network says. `post` applies to that score."""
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Raw text in, verdicts out: the featurizer joined to the scorer, for the nightly and the MLflow model alike."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,15 @@ VERDICTS = pa.schema([(column.name, column.type) for column in tables.VERDICT])
 PIECE_CHARACTERS = 500_000
 
 
+@dataclass(frozen=True)
+class Audit:
+    checked: int
+    disagreed: int
+    passed: bool
+
+
 class Predictor:
-    def __init__(self, folder: Path, hardware: Hardware) -> None:
+    def __init__(self, folder: Path, hardware: Hardware, fast_tier: bool = True) -> None:
         self.bundle = Bundle(folder)
         self.bundle.verify()
         self.thresholds = self.bundle.manifest.thresholds
@@ -33,6 +40,10 @@ class Predictor:
             annotations = self._scorer(piece, features, self.thresholds.item)
             results.update(zip(piece, zip(annotations, hits, strict=True), strict=True))
         return results
+
+    def audit(self, texts: Sequence[str]) -> Audit | None:
+        """Check the fast tier's decisions on `texts` against the full model. None if no fast tier is in use."""
+        return None
 
     def verdicts(self, texts: Sequence[str]) -> pa.Table:
         """A row of `VERDICTS` for each text."""

@@ -1,12 +1,16 @@
 """Where state lives and how the nightly runs, read from the environment."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, unknown
+
+PRODUCTION = "vi-spans,zh-hate,zh-quads,reclaim"
+_SWITCH = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,12 @@ class Settings:
     zone: ZoneInfo
     device: str
     precision: str
+    fast_tier: bool
+    dask: str | None
+    """A scheduler's address, or a number of local workers."""
+    budget_minutes: float | None
+    rescore_days: float | None
+    retain_days: float | None
 
     @classmethod
     def from_env(cls) -> Self:
@@ -32,16 +42,33 @@ class Settings:
             home=home,
             inbox=_path(_get("INBOX", str(home / "inbox"))),
             datasets=_path(_get("DATASETS")) if _get("DATASETS") else None,
-            models=tuple(dict.fromkeys(_get("MODELS", "vi-spans,zh-hate,zh-quads").replace(",", " ").split())),
+            models=tuple(dict.fromkeys(_get("MODELS", PRODUCTION).replace(",", " ").split())),
             cron=_get("CRON", "0 2 * * *"),
             zone=zone,
             device=_get("DEVICE", "auto"),
             precision=_get("PRECISION", "auto"),
+            fast_tier=_switch("FAST_TIER", default=True),
+            dask=_get("DASK") or None,
+            budget_minutes=_amount("BUDGET_MINUTES"),
+            rescore_days=_amount("RESCORE_DAYS"),
+            retain_days=_amount("RETAIN_DAYS"),
         )
 
 
 def _get(name: str, default: str = "") -> str:
     return os.environ.get(f"UNCLOAK_{name}") or default
+
+
+def _switch(name: str, default: bool) -> bool:
+    if (spelling := _get(name, str(default)).lower()) not in _SWITCH:
+        raise unknown(f"value for UNCLOAK_{name}:", spelling, ("on", "off"))
+    return _SWITCH[spelling]
+
+
+def _amount(name: str) -> float | None:
+    if (spelling := _get(name)) and not re.fullmatch(r"\d{1,5}(\.\d+)?", spelling):
+        raise UncloakError(f"UNCLOAK_{name}={spelling!r} is not a number such as 30 or 0.5.")
+    return float(spelling) if spelling else None
 
 
 def _path(text: str) -> Path:

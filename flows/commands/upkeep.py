@@ -1,0 +1,5 @@
+"""Commands that look after the stored data."""
+
+import typer
+
+app = typer.Typer()
