@@ -30,7 +30,8 @@ _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 class Version:
     name: str
     number: int
-    lang: str
+    languages: tuple[str, ...]
+    reads_bio: bool
     source: str
     request: Request
 
@@ -39,7 +40,12 @@ class Version:
         if "request" not in version.tags:
             raise UncloakError(f"{version.name}/{version.version} was not registered by uncloak.")
         request = Request(**json.loads(version.tags["request"]))
-        return cls(version.name, int(version.version), version.tags["lang"], str(version.source), request)
+        languages, reads_bio = tuple(version.tags["lang"].split(",")), version.tags.get("reads") == "text,bio"
+        return cls(version.name, int(version.version), languages, reads_bio, str(version.source), request)
+
+    @property
+    def lang(self) -> str:
+        return ",".join(self.languages)
 
     def __str__(self) -> str:
         return f"{self.name}/{self.number}"

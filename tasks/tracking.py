@@ -21,7 +21,7 @@ from uncloak.models.metrics import HEADLINE, Metrics
 from uncloak.models.recipe import Recipe
 from uncloak.tasks import plots
 from uncloak.tasks.environment import LOOPBACK, PREFECT_PORT
-from uncloak.tasks.registry import CHAMPION, Registry, Version
+from uncloak.tasks.registry import Registry, Version
 from uncloak.tasks.serving import signature
 from uncloak.warehouse.assets import Assets
 
@@ -86,7 +86,7 @@ def log_lexicon(path: Path, fingerprint: str, terms: int) -> None:
 
 
 def register(registry: Registry, bundle: Bundle, name: str) -> Version:
-    """Log the bundle and its results. The alias moves last, so the nightly never meets half a version."""
+    """Log the bundle and its results. The new version has no alias yet: that is for the promotion gate."""
     recipe, manifest = bundle.recipe, bundle.manifest
     log_curve(manifest.curve)
     mlflow.log_metrics({f"{side}_{k}": v for side, metrics in manifest.metrics.items() for k, v in metrics.items()})
@@ -114,7 +114,6 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
     if not registry.client.search_registered_models(f"name = '{name}'"):
         registry.client.create_registered_model(name)
     version = registry.client.create_model_version(name, logged.model_uri, _run_id(), tags, model_id=logged.model_id)
-    registry.client.set_registered_model_alias(name, CHAMPION, version.version)
     return registry.resolve(f"{name}/{version.version}")
 
 

@@ -10,7 +10,7 @@ from uncloak.models.job import Job
 from uncloak.models.metrics import Metrics
 from uncloak.models.training import train
 from uncloak.tasks import tracking
-from uncloak.tasks.registry import Registry
+from uncloak.tasks.registry import CHAMPION, Registry
 from uncloak.tasks.step import step
 from uncloak.warehouse.settings import Settings
 
@@ -36,7 +36,9 @@ def train_bundle(folder: Path, settings: Settings) -> Path:
 
 @step
 def register_bundle(folder: Path, name: str, settings: Settings) -> Registered:
-    bundle = Bundle(folder)
-    version = tracking.register(Registry(settings), bundle, name)
+    """The one way into the registry. Call it inside `tracking.tracked_run`."""
+    registry, bundle = Registry(settings), Bundle(folder)
+    version = tracking.register(registry, bundle, name)
+    registry.client.set_registered_model_alias(name, CHAMPION, str(version.number))
     log.info("Registered %s as champion", version)
     return Registered(name, version.number, bundle.manifest.lineage.licence, bundle.manifest.metrics)
