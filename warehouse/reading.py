@@ -169,6 +169,23 @@ def _parquet(path: Path, wanted: Collection[str]) -> Rows:
         yield from _with_column(path, wanted, (_object_row(number, item) for number, item in enumerate(items, 1)))
 
 
+def _xlsx(path: Path, wanted: Collection[str]) -> Rows:
+    import fastexcel
+
+    try:
+        cells = fastexcel.read_excel(path).load_sheet(0, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    except fastexcel.FastExcelError as error:
+        raise UncloakError(f"Cannot read {path}: {first_line(error)}") from error
+    header: list[str] = []
+    for line, row in enumerate(cells.fill_null("").iter_rows(), 1):
+        if header and "".join(row).strip():
+            yield Row(line, dict(zip(header, row, strict=True)))
+        elif not header and any(column_name(cell) in wanted for cell in row):
+            header = list(map(column_name, row))
+    if len(cells) and not header:
+        raise _missing_column(path, wanted, cells.fill_null("").row(0))
+
+
 def _object_row(line: int, item: object) -> Row | BadRow:
     return Row(line, _flatten(item)) if isinstance(item, dict) else BadRow(line, "not an object", repr(item))
 
@@ -198,5 +215,6 @@ READERS: dict[str, Callable[[Path, Collection[str]], Rows]] = {
     ".jsonl": _json,
     ".ndjson": _json,
     ".json": _json,
+    ".xlsx": _xlsx,
     ".parquet": _parquet,
 }

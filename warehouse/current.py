@@ -1,0 +1,132 @@
+"""One current verdict per post. docs/warehouse.md states the rule, and `verdicts_sql` is the same rule for DuckDB."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import polars as pl
+import pyarrow as pa
+
+from uncloak.warehouse import tables
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.spec import Column, TableSpec
+from uncloak.warehouse.store import Warehouse
+
+CHAMPIONS = TableSpec(
+    "champions",
+    1,
+    "The model versions in production. A run that finds them changed adds a row for each, all with one `since`.",
+    ("since", "model"),
+    (
+        Column("model", tables.TEXT, "Registered model name in MLflow."),
+        Column("model_version", pa.int32(), "Its champion."),
+        Column("since", tables.TIME, "When a run first scored with this set of champions."),
+        Column("run_id", tables.TEXT, "That Prefect flow run."),
+    ),
+)
+
+POST = ["source", "post_id"]
+_VERSION = ["model", "model_version"]
+_OF_POST = [*POST, "revision", "text", "lang", "bio", "created_at", "ingested_at", "input_hash"]
+_OF_DECIDER = ["status", "score", "flagged", *_VERSION, "scored_by", "scored_at", "lexicon_hits"]
+_OF_ANY = ["spans", "quads"]
+_SINCE, _OK = pl.col("since"), pl.col("status") == "ok"
+
+
+def record_champions(warehouse: Warehouse, champions: Iterable[tuple[str, int]], run_id: str) -> None:
+    """Note which (name, version) pairs are in production, if that has changed. Call it under the lock."""
+    versions = set(champions)
+    latest = warehouse.scan(CHAMPIONS).filter(_SINCE.eq(_SINCE.max())).select(_VERSION).collect()
+    if versions != set(latest.rows()):
+        lineage = {"since": datetime.now(UTC), "run_id": run_id}
+        rows = ({"model": name, "model_version": number, **lineage} for name, number in sorted(versions))
+        warehouse.append(CHAMPIONS, CHAMPIONS.from_rows(rows))
+
+
+def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
+    """The latest revision of each post."""
+    posts = warehouse.scan(tables.POSTS)
+    replaced = posts.filter(pl.col("revision") > 1).select(*POST, pl.col("revision") - 1)
+    return posts.join(replaced, on=[*POST, "revision"], how="anti")
+
+
+def production_scores(warehouse: Warehouse) -> pl.LazyFrame:
+    """Per input and model in production, the row of the version that was champion last, among those that scored it."""
+    scores = warehouse.scan(tables.SCORES).join(_tenures(warehouse), on=_VERSION)
+    ranked = scores.sort(_OK, _SINCE, descending=True)
+    return ranked.unique([*POST, "input_hash", "model"], keep="first").drop("since")
+
+
+def current_verdicts(warehouse: Warehouse | None = None) -> pl.LazyFrame:
+    """A row per post: its latest revision and the verdict of the models in production. By default in `UNCLOAK_HOME`.
+
+    A model that flags the post decides, else the one with the highest score. Until one has a row, it is `pending`.
+    """
+    warehouse = warehouse or Warehouse(Settings.from_env().home)
+    scores = production_scores(warehouse)
+    strongest_first = [_OK, "flagged", "score", "model"]
+    decided = (
+        scores.sort(strongest_first, descending=True, nulls_last=True)
+        .group_by(*POST, "input_hash")
+        .agg(pl.col(_OF_DECIDER).first(), pl.col(_OF_ANY).first(ignore_nulls=True))
+    )
+    # Models of reclaimed use also read the biography, so their rows carry the post's `content_hash`.
+    reclaimed = (
+        scores.filter(pl.col("reclaimed").is_not_null())
+        .group_by(*POST, content_hash="input_hash")
+        .agg(pl.col("reclaimed").all())
+    )
+    return (
+        current_posts(warehouse)
+        .join(decided, on=[*POST, "input_hash"], how="left")
+        .join(reclaimed, on=[*POST, "content_hash"], how="left")
+        .select(*_OF_POST, *_OF_DECIDER, *_OF_ANY, "reclaimed")
+        .with_columns(pl.col("status").fill_null("pending"))
+    )
+
+
+def verdicts_sql(warehouse: Warehouse) -> str:
+    """DuckDB statements that define the view `verdicts`, which equals `current_verdicts`."""
+    specs = (tables.POSTS, tables.SCORES, CHAMPIONS)
+    if not all(map(warehouse.files, specs)):
+        raise UncloakError("This release has not scored anything here yet. Run: uncloak score")
+    posts, scores, champions = (str(warehouse.root / spec.name / "*.parquet").replace("'", "''") for spec in specs)
+    return f"""\
+CREATE OR REPLACE TEMP VIEW verdicts AS
+WITH champions AS (FROM '{champions}'),
+tenures AS (
+    SELECT model, model_version, max(since) AS since FROM champions
+    WHERE model IN (SELECT model FROM champions WHERE since = (SELECT max(since) FROM champions))
+    GROUP BY ALL),
+production AS (
+    FROM '{scores}' JOIN tenures USING (model, model_version)
+    QUALIFY 1 = row_number() OVER (
+        PARTITION BY source, post_id, input_hash, model ORDER BY status = 'ok' DESC, since DESC)),
+decided AS (
+    SELECT * REPLACE (
+        first_value(spans IGNORE NULLS) OVER strongest_first AS spans,
+        first_value(quads IGNORE NULLS) OVER strongest_first AS quads)
+    FROM production
+    WINDOW strongest_first AS (
+        PARTITION BY source, post_id, input_hash ORDER BY status = 'ok' DESC, flagged DESC, score DESC, model DESC
+        ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
+    QUALIFY 1 = row_number() OVER strongest_first),
+reclaim AS (
+    SELECT source, post_id, input_hash AS content_hash, bool_and(reclaimed) AS reclaimed FROM production GROUP BY ALL),
+posts AS (FROM '{posts}' QUALIFY revision = max(revision) OVER (PARTITION BY source, post_id))
+SELECT {", ".join(f"posts.{name}" for name in _OF_POST)},
+    coalesce(status, 'pending') AS status, {", ".join(_OF_DECIDER[1:] + _OF_ANY)}, reclaim.reclaimed
+FROM posts
+LEFT JOIN decided USING (source, post_id, input_hash)
+LEFT JOIN reclaim USING (source, post_id, content_hash);"""
+
+
+def _tenures(warehouse: Warehouse) -> pl.LazyFrame:
+    """The versions, present and past, of the models now in production, each with when it was last made champion."""
+    if warehouse.files(CHAMPIONS):
+        champions = warehouse.scan(CHAMPIONS)
+        in_production = champions.filter(_SINCE.eq(_SINCE.max()))
+        return champions.join(in_production, on="model", how="semi").group_by(_VERSION).agg(_SINCE.max())
+    # Release 0.1.0 kept no record, but its champions scored every post, which an experiment on a file did not.
+    scores = warehouse.scan(tables.SCORES).filter(pl.col("model").is_in(Settings.from_env().models))
+    return scores.group_by(_VERSION).len("since").sort("since", "model_version").unique("model", keep="last")
