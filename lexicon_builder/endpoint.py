@@ -1,0 +1,75 @@
+"""Which LLM the labeller asks, and within which limits, read from the environment."""
+
+import re
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from typing import Self
+
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.settings import _amount, _get, _switch
+
+DEEPSEEK = "https://api.deepseek.com"
+# Narrower than a URL may be, so that no parser can find another host in it, and no password or key can hide in it.
+_URL = re.compile(r"https?://(?P<host>[\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w./-]*)?", re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str = DEEPSEEK
+    model: str = "deepseek-flash"
+    key: str = field(default="", repr=False)
+    allow_remote: bool = False
+    concurrency: int = 8
+    deadline_seconds: float = 120
+    max_usd: float = 1
+    input_usd: float = 0.5
+    """For a million tokens, as is `output_usd`."""
+    output_usd: float = 2
+
+    def __post_init__(self) -> None:
+        if not _URL.fullmatch(self.url):
+            raise UncloakError("UNCLOAK_LLM_URL must be like http://127.0.0.1:8080/v1, with no password or query.")
+        if not re.fullmatch(r"[!-~]*", self.key):
+            raise UncloakError("UNCLOAK_LLM_KEY has a space or a character outside ASCII. Copy it again.")
+        if self.concurrency < 1 or self.deadline_seconds <= 0:
+            raise UncloakError("UNCLOAK_LLM_CONCURRENCY must be at least 1, and UNCLOAK_LLM_DEADLINE_SECONDS above 0.")
+
+    @classmethod
+    def from_env(cls) -> Self:
+        def amount(name: str, default: float) -> float:
+            return default if (given := _amount(f"LLM_{name}")) is None else given
+
+        return cls(
+            url=_get("LLM_URL", cls.url),
+            model=_get("LLM_MODEL", cls.model),
+            key=_get("LLM_KEY").strip(),
+            allow_remote=_switch("LLM_ALLOW_REMOTE", default=False),
+            concurrency=int(amount("CONCURRENCY", cls.concurrency)),
+            deadline_seconds=amount("DEADLINE_SECONDS", cls.deadline_seconds),
+            max_usd=amount("MAX_USD", cls.max_usd),
+            input_usd=amount("INPUT_USD", cls.input_usd),
+            output_usd=amount("OUTPUT_USD", cls.output_usd),
+        )
+
+    @staticmethod
+    def chosen() -> bool:
+        return bool(_get("LLM_URL")) or _switch("LLM_ALLOW_REMOTE", default=False)
+
+    @property
+    def is_local(self) -> bool:
+        """By the address as written. No name is looked up, since a name can point elsewhere a moment later."""
+        host = _URL.sub(r"\g<host>", self.url).strip("[]").lower()
+        try:
+            return ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    def check_consent(self) -> None:
+        if not (self.is_local or self.allow_remote):
+            raise UncloakError(
+                f"Posts would leave this machine for {self.url}. Set UNCLOAK_LLM_ALLOW_REMOTE=on to allow that, "
+                "or UNCLOAK_LLM_URL to a server on 127.0.0.1."
+            )
+
+    def usd(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input_usd + output_tokens * self.output_usd) / 1e6

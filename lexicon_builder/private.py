@@ -1,0 +1,63 @@
+"""The one place, for its owner alone, that holds what an LLM said about posts."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from uncloak.warehouse.settings import Settings
+
+FOLDER = "private"
+
+
+def private_folder(settings: Settings) -> Path:
+    folder = settings.home / FOLDER
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)  # A backup may have restored it with another mode.
+    return folder
+
+
+def purge(settings: Settings) -> int:
+    """Delete all that is in the folder, and count its files."""
+    folder = (settings.home / FOLDER).resolve()  # It may be a link to an encrypted volume.
+    files = sum(path.is_file() for path in folder.rglob("*"))
+    for path in folder.glob("*"):
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+    if folder.exists() and not (settings.home / FOLDER).is_symlink():
+        folder.rmdir()
+    return files
+
+
+class Answers:
+    """The LLM's replies by the fingerprint of their question. It holds no post, and each write is a commit."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute("PRAGMA secure_delete = ON")
+        database.execute("CREATE TABLE IF NOT EXISTS answers (question PRIMARY KEY, subject, model, reply)")
+
+    def get(self, question: str) -> str | None:
+        row = self._database.execute("SELECT reply FROM answers WHERE question = ?", (question,)).fetchone()
+        return row[0] if row else None
+
+    def put(self, question: str, subject: str, model: str, reply: str) -> None:
+        with self._database:
+            self._database.execute("REPLACE INTO answers VALUES (?, ?, ?, ?)", (question, subject, model, reply))
+
+    def forget(self, subjects: Iterable[str]) -> None:
+        with self._database:
+            stored = {subject for (subject,) in self._database.execute("SELECT subject FROM answers")}
+            doomed = [(subject,) for subject in stored.intersection(subjects)]
+            self._database.executemany("DELETE FROM answers WHERE subject = ?", doomed)
+
+
+@contextmanager
+def open_answers(settings: Settings) -> Iterator[Answers]:
+    path = private_folder(settings) / "answers.sqlite"
+    path.touch(0o600)  # SQLite gives its journal the same mode.
+    with closing(sqlite3.connect(path, timeout=60)) as database:
+        yield Answers(database)
