@@ -1,7 +1,6 @@
 """Asks an OpenAI-compatible endpoint many small questions, within a budget and never the same one twice."""
 
 import asyncio
-import json
 import logging
 import random
 from collections import Counter, deque
@@ -160,7 +159,14 @@ class _Session:
         try:
             # A queued request is sent blank lines, which would keep a read timeout from ever firing.
             async with asyncio.timeout(self._endpoint.deadline_seconds):
-                response = await client.chat.completions.with_raw_response.create(**_request(question, self._endpoint))
+                completion = await client.chat.completions.create(**_request(question, self._endpoint))
+            if usage := completion.usage:
+                self.spent += self._endpoint.usd(usage.prompt_tokens, usage.completion_tokens) - reserved
+                self.tokens += usage.prompt_tokens + usage.completion_tokens
+            choice = completion.choices[0]
+            if choice.finish_reason == "content_filter" or choice.message.refusal:
+                return _REFUSED
+            reply = question.parse(choice.message.content or "")
         except TimeoutError:
             raise _Failure("no reply within UNCLOAK_LLM_DEADLINE_SECONDS") from None
         except openai.APIConnectionError:
@@ -168,16 +174,7 @@ class _Session:
         except openai.APIStatusError as error:
             self.spent -= reserved
             return self._rejected(error)
-        try:
-            body = json.loads(response.content)
-            if usage := body.get("usage"):
-                self.spent += self._endpoint.usd(usage["prompt_tokens"], usage["completion_tokens"]) - reserved
-                self.tokens += usage["prompt_tokens"] + usage["completion_tokens"]
-            choice = body["choices"][0]
-            if choice.get("finish_reason") == "content_filter" or choice["message"].get("refusal"):
-                return _REFUSED
-            reply = question.parse(choice["message"].get("content") or "")
-        except (ValueError, LookupError, TypeError, AttributeError):
+        except (ValueError, LookupError, TypeError, AttributeError):  # The library does not check what it is sent.
             raise _Failure("the reply is not a chat completion") from None
         if reply is None:
             raise _Failure("the reply is blank or not the JSON asked for")
