@@ -34,7 +34,9 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
         record.path.unlink(missing_ok=True)
         if own_prefect:
             origin = f"http://{LOOPBACK}:{prefect_port}"
-            os.environ.update(PREFECT_API_URL=f"{origin}/api", PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=origin)
+            os.environ.update(
+                PREFECT_API_URL=f"{origin}/api", PREFECT_UI_URL=origin, PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS=origin
+            )
 
         # Prefect reads its settings once, on import, so these imports wait until the environment is complete.
         from uncloak.flows.deployments import deployments, serve_forever

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from uncloak.tasks import temporary_server
 from uncloak.warehouse.settings import Settings
 
 LOOPBACK = "127.0.0.1"
@@ -29,12 +30,11 @@ _DEFAULTS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "PREFECT_LOGGING_EXTRA_LOGGERS": "uncloak",
     "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
-    "PREFECT_SERVER_ALLOW_EPHEMERAL_MODE": "true",
-    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180",
     "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{LOOPBACK}:{PREFECT_PORT}",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "TRANSFORMERS_VERBOSITY": "error",
 }
+_temporary_port = 0
 
 
 def configure(settings: Settings) -> None:
@@ -44,8 +44,21 @@ def configure(settings: Settings) -> None:
     if not os.environ.get("PREFECT_API_URL"):
         (settings.home / "prefect").mkdir(parents=True, exist_ok=True)
         os.environ["PREFECT_HOME"] = str(settings.home / "prefect")
-        if url := ServerRecord(settings).live_url():
-            os.environ["PREFECT_API_URL"] = url
+        os.environ["PREFECT_API_URL"] = ServerRecord(settings).live_url() or _temporary_url(settings)
+
+
+def wake_prefect() -> None:
+    """Have the temporary server, if there is one, start while this process imports."""
+    if _temporary_port:
+        port_is_open(_temporary_port)
+
+
+def _temporary_url(settings: Settings) -> str:
+    global _temporary_port
+    _temporary_port = temporary_server.reserve(LOOPBACK, settings.home / "logs" / "temporary-prefect.log")
+    os.environ.setdefault("PREFECT_API_REQUEST_TIMEOUT", str(temporary_server.STARTUP_SECONDS))
+    os.environ.setdefault("PREFECT_UI_URL", f"http://{LOOPBACK}:{PREFECT_PORT}")  # Where `uncloak up` shows its runs.
+    return f"http://{LOOPBACK}:{_temporary_port}/api"
 
 
 def embedded_mlflow_uri(settings: Settings) -> str:

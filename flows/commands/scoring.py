@@ -1,5 +1,6 @@
 """Commands that score posts, once or on a schedule."""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,6 @@ import typer
 from typer import Argument, Option
 
 from uncloak.flows.commands.arguments import start
-from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 
 app = typer.Typer()
@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def score(
     paths: Annotated[
-        list[Path] | None, Argument(help="Files or folders. Default: the inbox.", resolve_path=True)
+        list[Path] | None, Argument(help="Files, folders or globs. Default: the inbox.", resolve_path=True)
     ] = None,
     model: Annotated[str | None, Option(help="Score with this model only: NAME, NAME@ALIAS or NAME/VERSION.")] = None,
     lang: Annotated[str | None, Option(help="The language of posts that do not state one. Default: detect.")] = None,
@@ -26,17 +26,24 @@ def score(
     out: Annotated[
         Path | None, Option(help="Also write these posts' scores to a Parquet file.", resolve_path=True)
     ] = None,
+    budget_minutes: Annotated[
+        float | None, Option(min=0, help="Score the newest posts for this long, and leave the rest for the next run.")
+    ] = None,
 ) -> None:
     """Ingest posts, then score what the champions have not scored."""
-    for path in paths or ():
-        if not path.exists():
-            raise UncloakError(f"No such file: {path}")
+    from uncloak.tasks.environment import wake_prefect
+    from uncloak.warehouse.ingest import input_files
+
+    input_files(paths or ())  # A mistyped path should not wait for Prefect to start.
     start()
+    wake_prefect()
+    gc.disable()  # Imports leave little garbage, and looking for it is a good part of their time.
     from uncloak.flows.score import score_posts
 
-    score_posts(
-        [str(path) for path in paths or ()], model, lang, source, text_column, id_column, str(out) if out else None
-    )
+    gc.freeze()
+    gc.enable()
+    given = [str(path) for path in paths or ()]
+    score_posts(given, model, lang, source, text_column, id_column, str(out) if out else None, budget_minutes)
 
 
 @app.command()
