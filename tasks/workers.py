@@ -51,11 +51,11 @@ class Cluster:
         return partial(self._result, self._runner.submit(task, parameters))
 
     def _result(self, future: Any) -> Any:
-        from distributed import KilledWorker, wait
+        from distributed import KilledWorker
 
         while not future.wrapped_future.done():
             try:
-                wait(future.wrapped_future, PATIENCE_SECONDS)
+                future.wrapped_future.exception(PATIENCE_SECONDS)  # Waits, and raises only if the time is up.
             except TimeoutError:
                 if not self._runner.client.nthreads():
                     raise UncloakError("The Dask scheduler has no workers.") from None

@@ -65,6 +65,22 @@ def wait_for(condition, seconds=180):
     return result
 
 
+def test_help_imports_nothing_heavy(run):
+    imported = run("uncloak", "--help", PYTHONPROFILEIMPORTTIME="1").stderr.split()
+    assert "typer" in imported
+    assert not {"torch", "prefect", "mlflow", "polars", "pyarrow", "numpy"} & set(imported)
+
+
+def test_a_killed_command_takes_its_prefect_server_along(environment):
+    waiting = "from uncloak.flows.commands.arguments import *; start(); print(os.environ['PREFECT_API_URL']); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-uc", waiting], env=environment, **pipes) as command:
+        api = httpx.URL(command.stdout.readline().strip())
+        assert httpx.get(f"{api}/health", timeout=180).json() is True
+        command.kill()
+    wait_for(lambda: not port_is_open(api.port), 60)
+
+
 def test_up_serves_the_deployments(run, environment, settings, backbone, tmp_path):
     prefect, mlflow = free_port(), free_port()
     api, log = f"http://127.0.0.1:{prefect}/api", tmp_path / "up.log"

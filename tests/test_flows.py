@@ -1,4 +1,4 @@
-"""The flows, against real Prefect, MLflow and Parquet."""
+"""The training flows, against real Prefect, MLflow and Parquet."""
 
 import re
 import subprocess
@@ -15,18 +15,16 @@ from uncloak.flows.lexicon import refresh_lexicon
 from uncloak.flows.score import score_posts
 from uncloak.flows.train import export_features, register_model, train_model
 from uncloak.models.optimization import Optimization
-from uncloak.tasks import scoring
 from uncloak.tasks.evaluation import evaluate
-from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.registry import Registry
 from uncloak.warehouse import tables
 from uncloak.warehouse.errors import UncloakError
 
 pytestmark = pytest.mark.usefixtures("prefect")
 
-CRAWL = (
-    "id,text\n1,Đồ ngu quá đi\n2,Hôm nay trời đẹp\n3,Đồ ngu quá đi\n4,The library opens on Monday\n5,\n6,楼主是废物\n"
-)
+
+def snapshot(warehouse):
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in warehouse.root.rglob("*.*")}
 
 
 @pytest.fixture
@@ -38,31 +36,7 @@ def train(backbone, settings):
     return train
 
 
-@pytest.fixture
-def crawl(settings):
-    settings.inbox.mkdir(parents=True)
-    (settings.inbox / "crawl.csv").write_text(CRAWL, "utf-8")
-    return settings.inbox / "crawl.csv"
-
-
-def watch_model(monkeypatch):
-    """The texts that reach a model from now on."""
-    texts, verdicts = [], Predictor.verdicts
-    monkeypatch.setattr(Predictor, "verdicts", lambda self, given: texts.extend(given) or verdicts(self, given))
-    return texts
-
-
-def scores(warehouse):
-    table = pl.read_parquet(warehouse.root / "scores").sort("model", "model_version", "post_id", "scored_at")
-    assert not table.select(tables.SCORES.key).is_duplicated().any()
-    return table
-
-
-def snapshot(warehouse):
-    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in warehouse.root.rglob("*.*")}
-
-
-def test_one_run_holds_everything_and_the_model_scores_raw_text(train, crawl, settings):
+def test_one_run_holds_everything_and_the_model_scores_raw_text(train, settings, tmp_path):
     registered = train("vi-spans", "epochs=15")
     client = Registry(settings).client
     version = client.get_model_version_by_alias("vi-spans", "champion")
@@ -86,69 +60,23 @@ def test_one_run_holds_everything_and_the_model_scores_raw_text(train, crawl, se
     result = model.predict(pd.DataFrame({"text": ["Đồ ngu quá đi", ""]}))
     assert list(result.columns) == model.metadata.signature.outputs.input_names()
     assert list(result["status"]) == ["ok", "empty"]
-    score_posts([str(crawl)], out=str(crawl.parents[1] / "out.parquet"))
-    nightly = pl.read_parquet(crawl.parents[1] / "out.parquet").row(0, named=True)
+    (tmp_path / "crawl.csv").write_text("text\nĐồ ngu quá đi\n", "utf-8")
+    score_posts([str(tmp_path / "crawl.csv")], out=str(tmp_path / "out.parquet"))
+    nightly = pl.read_parquet(tmp_path / "out.parquet").row(0, named=True)
     assert result["score"][0] == pytest.approx(nightly["score"], abs=1e-3)
     assert [span["text"] for span in result["spans"][0]] == [span["text"] for span in nightly["spans"]] != []
 
 
-def test_scoring_is_incremental(train, crawl, warehouse, settings, monkeypatch):
+def test_retraining_reuses_its_steps_and_a_mistake_stores_nothing(train, warehouse):
     train()
-    seen = watch_model(monkeypatch)
-    score_posts()
-    first = scores(warehouse)
-    assert first["status"].to_list() == ["ok", "ok", "ok", "unsupported_language", "empty", "unsupported_language"]
-    assert first["score"].null_count() == 3
-    assert first["score"][0] == first["score"][2]
-    assert sorted(seen) == ["Hôm nay trời đẹp", "Đồ ngu quá đi"]
-
     before = snapshot(warehouse)
-    assert not score_posts().scored["vi-spans/1"]
-    assert snapshot(warehouse) == before
-
-    crawl.write_text(CRAWL.replace("đẹp", "mưa") + "7,Đồ ngu quá đi\n", "utf-8")
-    assert score_posts().scored["vi-spans/1"]["ok"] == 2
-    assert seen[2:] == ["Hôm nay trời mưa"]
-
-    before, old = snapshot(warehouse), scores(warehouse)
     assert [registered.version for registered in train_model()] == [2]
     assert refresh_lexicon() == warehouse.files(tables.LEXICONS)
-    assert snapshot(warehouse) == before  # Split, lexicon and features were reused.
-    score_posts()
-    assert scores(warehouse).filter(model_version=1).equals(old)
-    assert len(scores(warehouse).filter(model_version=2)) == len(old) == 8
-
-    Registry(settings).client.set_registered_model_alias("vi-spans", "champion", "1")
-    assert score_posts().scored == {"vi-spans/1": {}}
-
-
-def test_posts_go_to_the_champions_of_their_language(train, crawl, warehouse, tmp_path):
-    for recipe in ("vi-spans", "zh-hate", "zh-quads", "zh-hate-paper"):
-        train(recipe)
-    score_posts([str(crawl)], out=str(out := tmp_path / "out.parquet"))
-    routed = pl.read_parquet(out).filter(status="ok").select("post_id", "model").rows()
-    assert routed == [("1", "vi-spans"), ("2", "vi-spans"), ("3", "vi-spans"), ("6", "zh-hate"), ("6", "zh-quads")]
-
-    (tmp_path / "one.csv").write_text("id,text\n4,The library opens on Monday\n")
-    score_posts([str(tmp_path / "one.csv")], model="zh-hate-paper/1", lang="zh", out=str(out))
-    assert pl.read_parquet(out).select("post_id", "status").rows() == [("4", "ok")]
-    assert len(scores(warehouse).filter(model="zh-hate-paper")) == 1
-
-
-def test_a_broken_night_is_finished_by_the_next(train, crawl, warehouse, monkeypatch):
-    train()
-    seen = watch_model(monkeypatch)
-    monkeypatch.setattr(scoring, "COMMIT_POSTS", 1)
-    with monkeypatch.context() as patch:
-        working = Predictor.verdicts
-        patch.setattr(Predictor, "verdicts", lambda self, texts: 1 / 0 if seen else working(self, texts))
-        with pytest.raises(ZeroDivisionError):
-            score_posts()
-    assert len(scores(warehouse)) == 1
-    (crawl.parent / "bad.csv").write_text("id,body\n9,x\n")
-    with pytest.raises(UncloakError, match=r"bad\.csv has no text column.*all other files were scored"):
-        score_posts()
-    assert (len(scores(warehouse)), len(seen)) == (6, 2)
+    with pytest.raises(UncloakError, match="Unknown recipe key"):
+        train("vi-spans", "train.sed=1")
+    with pytest.raises(UncloakError, match="Cannot load the backbone nobody/none"):
+        train_model(**vars(request("zh-hate", "nobody/none")))
+    assert snapshot(warehouse) == before
 
 
 def test_interrupted_training_continues_its_run(train, settings, monkeypatch):
@@ -161,27 +89,6 @@ def test_interrupted_training_continues_its_run(train, settings, monkeypatch):
     registry = Registry(settings)
     (run,) = registry.client.search_runs([registry.experiment_id()])
     assert [point.step for point in registry.client.get_metric_history(run.info.run_id, "epoch/train_loss")] == [1, 2]
-
-
-def test_mistakes_leave_stored_data_as_it_was(train, crawl, warehouse, backbone, tmp_path):
-    with pytest.raises(UncloakError, match="No champion yet"):
-        score_posts()
-    assert not warehouse.root.exists()
-    train()
-    before = snapshot(warehouse)
-    (tmp_path / "bad.csv").write_text("id,body\n9,x\n")
-    mistakes = {
-        "No such file": lambda: score_posts([str(crawl), "absent.csv"]),
-        "no text column": lambda: score_posts([str(crawl), str(tmp_path / "bad.csv")]),
-        "No model 'vi-spans/9'": lambda: score_posts(model="vi-spans/9"),
-        "lies in the inbox": lambda: score_posts(out=str(crawl.with_suffix(".parquet"))),
-        "Unknown recipe key": lambda: train("vi-spans", "train.sed=1"),
-        "Cannot load the backbone nobody/none": lambda: train_model(**vars(request("zh-hate", "nobody/none"))),
-    }
-    for message, mistake in mistakes.items():
-        with pytest.raises(UncloakError, match=message):
-            mistake()
-    assert snapshot(warehouse) == before
 
 
 def test_training_on_a_bare_machine(backbone, settings, environment, tmp_path):
