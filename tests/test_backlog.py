@@ -32,7 +32,7 @@ def work(warehouse, route, urgent=None, since=None):
         while backlog.fresh:
             posts = backlog.take(3)
             assert ("bio" in posts.columns) == route.reads_bio
-            taken += posts["post_id"]
+            taken.extend(posts["post_id"])
             backlog.commit(posts.with_columns(status=pl.lit("ok"), score=pl.col("text").str.len_chars()))
         for rows in (*backlog.repeats(), *backlog.unsupported()):
             backlog.commit(rows)

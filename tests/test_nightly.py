@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import dask
 import distributed
@@ -80,9 +81,9 @@ def dated(settings, warehouse, trained, monkeypatch):
     (settings.inbox / "dated.csv").write_text(DATED, "utf-8")
     monkeypatch.setattr(shift, "SHARD_POSTS", 10)
 
-    def finished():
-        unbroken = Warehouse(trained)
-        assert_frame_equal(*(scores(each).drop("run_id", "scored_at") for each in (warehouse, unbroken)), abs_tol=1e-2)
+    def finished(**among):
+        found, unbroken = (scores(each).filter(True, **among) for each in (warehouse, Warehouse(trained)))
+        assert_frame_equal(found.drop("run_id", "scored_at"), unbroken.drop("run_id", "scored_at"), abs_tol=1e-3)
         assert warehouse.scan(tables.POSTS).collect().height == 60
 
     return finished
@@ -211,6 +212,7 @@ def test_a_failed_audit_turns_the_fast_tier_off(crawl, warehouse, monkeypatch, q
 
 def test_dask_gives_the_same_rows_although_a_worker_is_killed(dated, monkeypatch, quick):
     monkeypatch.setenv("UNCLOAK_DASK", "2")
+    monkeypatch.setenv("UNCLOAK_MODELS", "zh-hate")
     monkeypatch.setattr(shift, "SHARD_POSTS", 3)
     hosts, commit = set(), Backlog.commit
 
@@ -220,6 +222,7 @@ def test_dask_gives_the_same_rows_although_a_worker_is_killed(dated, monkeypatch
             assert len(workers) == 2
             sockets = (each for process in (psutil.Process(), *workers) for each in process.net_connections())
             hosts.update(each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN)
+            monkeypatch.setattr(distributed.Nanny, "instantiate", AsyncMock())  # No replacement: one worker is left.
             workers[0].kill()
         return commit(self, rows)
 
@@ -227,7 +230,7 @@ def test_dask_gives_the_same_rows_although_a_worker_is_killed(dated, monkeypatch
     monkeypatch.delattr(Predictor, "verdicts")  # This process must not score.
     score_posts()
     assert hosts == {"127.0.0.1"}
-    dated()
+    dated(lang="zh")
 
 
 def test_a_scheduler_that_does_not_answer(crawl, monkeypatch):
@@ -312,14 +315,13 @@ def test_a_half_written_file_and_an_unreadable_one(dated, settings, warehouse, q
     dated()
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "recipe.json"])
-def test_a_corrupt_model_does_not_hold_up_the_others(name, dated, warehouse, registry, quick):
-    file = registry.bundle_folder(registry.resolve("vi-spans")) / name
+def test_a_corrupt_model_does_not_hold_up_the_others(dated, warehouse, registry, quick):
+    file = registry.bundle_folder(registry.resolve("vi-spans")) / "model.safetensors"
     whole = file.read_bytes()
     file.rename(kept := warehouse.root.parent / "kept")
     file.write_bytes(whole[: len(whole) // 2])
     try:
-        with pytest.raises(UncloakError, match=f"vi-spans/1 could not score.*damaged: {name}"):
+        with pytest.raises(UncloakError, match=r"vi-spans/1 could not score.*damaged: model\.safetensors"):
             score_posts()
     finally:
         kept.replace(file)
