@@ -24,15 +24,19 @@ console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 def show_figures(columns: Mapping[str, Mapping[str, Any]]) -> None:
     table = Table("", *columns, box=None)
-    for name in next(iter(columns.values())):
-        values = (figures[name] for figures in columns.values())
+    for name in dict.fromkeys(name for figures in columns.values() for name in figures):
+        values = (figures.get(name, "") for figures in columns.values())
         table.add_row(name, *(f"{value:.2f}" if isinstance(value, float) else str(value) for value in values))
     console.print(table)
 
 
 def show_registered(registered: "Registered") -> None:
     show_figures(registered.metrics)
-    console.print(f"{registered.name}/{registered.version} is the champion. Licence of its data: {registered.licence}.")
+    version = f"{registered.name}/{registered.version}"
+    if registered.decision.promoted:
+        console.print(f"{version} is the champion. Licence of its data: {registered.licence}.")
+    else:
+        console.print(f"{version} stays the challenger. To overrule that: uncloak promote {version}", style="yellow")
 
 
 def show_lexicons(settings: Settings) -> None:

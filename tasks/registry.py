@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -90,6 +91,18 @@ class Registry:
     def champions(self) -> list[Version]:
         """Of the models in production."""
         return list({str(v): v for v in map(self.find, self._settings.models) if v}.values())
+
+    def tags(self, version: Version) -> dict[str, str]:
+        return self.client.get_model_version(version.name, str(version.number)).tags
+
+    def tag(self, version: Version, tags: Mapping[str, str]) -> None:
+        for key, value in tags.items():
+            self.client.set_model_version_tag(version.name, str(version.number), key, value)
+
+    def metrics(self, version: Version) -> dict[str, float]:
+        """Those of the run that made it, such as `validation_post_recall`."""
+        run_id = self.client.get_model_version(version.name, str(version.number)).run_id
+        return self.client.get_run(run_id).data.metrics if run_id else {}
 
     def bundle_folder(self, version: Version) -> Path:
         """Read in place from a local store; downloaded once from a remote one."""

@@ -8,9 +8,12 @@ from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.job import Job
 from uncloak.models.metrics import Metrics
+from uncloak.models.operating_point import OperatingPoint
 from uncloak.models.training import train
 from uncloak.tasks import tracking
-from uncloak.tasks.registry import CHAMPION, Registry
+from uncloak.tasks.champions import CALIBRATION, CHALLENGER, TARGET_PRECISION, Champions
+from uncloak.tasks.gate import Decision, judge
+from uncloak.tasks.registry import CHAMPION
 from uncloak.tasks.step import step
 from uncloak.warehouse.settings import Settings
 
@@ -23,6 +26,7 @@ class Registered:
     version: int
     licence: str
     metrics: dict[str, Metrics]
+    decision: Decision
 
 
 @step
@@ -36,9 +40,15 @@ def train_bundle(folder: Path, settings: Settings) -> Path:
 
 @step
 def register_bundle(folder: Path, name: str, settings: Settings) -> Registered:
-    """The one way into the registry. Call it inside `tracking.tracked_run`."""
-    registry, bundle = Registry(settings), Bundle(folder)
-    version = tracking.register(registry, bundle, name)
-    registry.client.set_registered_model_alias(name, CHAMPION, str(version.number))
-    log.info("Registered %s as champion", version)
-    return Registered(name, version.number, bundle.manifest.lineage.licence, bundle.manifest.metrics)
+    """The one way into the registry, and through the promotion gate. Call it inside `tracking.tracked_run`."""
+    champions, bundle = Champions(settings), Bundle(folder)
+    registry = champions.registry
+    with champions.lock():
+        version = tracking.register(registry, bundle, name)
+        champions.hold(version, "Its comparison with the champion has not finished.")
+        if point := OperatingPoint.of(bundle):
+            registry.tag(version, {TARGET_PRECISION: f"{point.target:g}", CALIBRATION: str(point)})
+        decision = judge(version, registry, settings)
+        (champions.promote if decision.promoted else champions.hold)(version, decision.reason)
+    log.info("Registered %s as %s. %s", version, CHAMPION if decision.promoted else CHALLENGER, decision.reason)
+    return Registered(name, version.number, bundle.manifest.lineage.licence, bundle.manifest.metrics, decision)
