@@ -32,6 +32,10 @@ def show_figures(columns: Mapping[str, Mapping[str, Any]]) -> None:
 
 def show_registered(registered: "Registered") -> None:
     show_figures(registered.metrics)
+    show_decision(registered)
+
+
+def show_decision(registered: "Registered") -> None:
     version = f"{registered.name}/{registered.version}"
     if registered.decision.promoted:
         console.print(f"{version} is the champion. Licence of its data: {registered.licence}.")

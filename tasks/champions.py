@@ -16,8 +16,6 @@ TARGET_PRECISION, CALIBRATION = "target_precision", "calibration"
 """A calibrated version's tags: what was asked for, and what the sample showed."""
 _LINE = "champions"
 """A registered model's tag: its champions, oldest first. A rollback takes off the last."""
-_REPLACED = "replaced"
-"""A registered model's tag: the champion before the last move, be that a promotion or a rollback."""
 _REMEMBERED = 100
 
 
@@ -41,7 +39,7 @@ class Champions:
         line = self._line(version.name)
         if self.registry.find(version.name) != version:
             self.registry.tag(version, {PROMOTION: reason})
-            self._move(version.name, line, [*line, version.number])
+            self._move(version.name, [*line, version.number])
 
     def roll_back(self, name: str) -> Version:
         """Return to the champion before this one. Each call goes one further back."""
@@ -49,15 +47,8 @@ class Champions:
         line = self._line(champion.name)
         if len(line) < 2:
             raise UncloakError(f"{champion} is the first champion of {champion.name}, so there is none to return to.")
-        self._move(champion.name, line, line[:-1])
+        self._move(champion.name, line[:-1])
         return self.registry.resolve(champion.name)
-
-    def replaced(self, champion: Version) -> int | None:
-        """The number of the version that was champion just before."""
-        tags = self._client.get_registered_model(champion.name).tags
-        if _REPLACED in tags and tags[_LINE].split()[-1] == str(champion.number):
-            return int(tags[_REPLACED])
-        return next(reversed(self._line(champion.name)[:-1]), None)
 
     def _line(self, name: str) -> list[int]:
         """The versions that were champion and still exist. The alias has the last word: the MLflow UI can move it."""
@@ -71,10 +62,8 @@ class Champions:
             numbers.append(int(model.aliases[CHAMPION]))
         return [number for number, _ in groupby(number for number in numbers if number in versions)]
 
-    def _move(self, name: str, old: list[int], new: list[int]) -> None:
-        self._client.set_registered_model_alias(name, CHAMPION, str(new[-1]))
-        self._client.set_registered_model_tag(name, _LINE, " ".join(map(str, new[-_REMEMBERED:])))
-        if old:
-            self._client.set_registered_model_tag(name, _REPLACED, str(old[-1]))
-        if str(self._client.get_registered_model(name).aliases.get(CHALLENGER)) == str(new[-1]):
+    def _move(self, name: str, line: list[int]) -> None:
+        self._client.set_registered_model_alias(name, CHAMPION, str(line[-1]))
+        self._client.set_registered_model_tag(name, _LINE, " ".join(map(str, line[-_REMEMBERED:])))
+        if str(self._client.get_registered_model(name).aliases.get(CHALLENGER)) == str(line[-1]):
             self._client.delete_registered_model_alias(name, CHALLENGER)

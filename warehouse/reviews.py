@@ -1,11 +1,14 @@
 """What moderators made of posts, and the labelled posts that follow from it."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from uncloak.warehouse import tables
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.examples import text_key
 from uncloak.warehouse.records import Annotation, Example, Kind, Quad, Span
 from uncloak.warehouse.spec import Column, TableSpec
 from uncloak.warehouse.store import Warehouse
@@ -14,6 +17,7 @@ from uncloak.warehouse.tables import TEXT, TIME
 CORPUS = "reviews"
 INPUT = ["source", "post_id", "input_hash"]
 
+_ANOTHER = "Review a new sheet: uncloak review export SHEET"
 _PLACE = pa.struct([("start", pa.int32()), ("end", pa.int32())])
 _POST = (
     Column("source", TEXT, "The post's source."),
@@ -36,6 +40,24 @@ REVIEWS = TableSpec(
     ),
 )
 
+REVIEW_SHEETS = TableSpec(
+    "review_sheets",
+    1,
+    "The posts of each exported review sheet.",
+    ("ref",),
+    (
+        Column("ref", TEXT, "What the sheet calls the row. Unlike a long id, a spreadsheet leaves it alone."),
+        Column("sheet", TEXT, "Shared by the rows of one export."),
+        *_POST,
+        Column("lang", TEXT, "The post's language."),
+        Column("random", pa.bool_(), "Whether it was drawn for the uniform sample, which alone feeds calibration."),
+        Column("exported_at", TIME, "When the sheet was written."),
+    ),
+)
+
+FINISHED = 0.95
+"""The share of a sheet's random rows that need a verdict. People skip unevenly, so a part is no uniform sample."""
+
 
 def latest_reviews(warehouse: Warehouse) -> pl.LazyFrame:
     return warehouse.scan(REVIEWS).sort("reviewed_at").unique(INPUT, keep="last", maintain_order=True)
@@ -50,13 +72,39 @@ def reviewed_examples(warehouse: Warehouse, lang: str, kind: Kind) -> list[Examp
     return [example for example in examples if example.gold.has(kind)]
 
 
+def random_sample(warehouse: Warehouse, languages: Sequence[str], learned: Collection[str]) -> list[Example]:
+    """The reviewed posts of the finished uniform samples, each once.
+
+    `learned` has the text keys of the reviews that a model trained on. Their sheets are left out whole, since training
+    took some kinds of post and left others.
+    """
+    drawn = warehouse.scan(REVIEW_SHEETS).filter(pl.col("random"), pl.col("lang").is_in(languages))
+    texts = warehouse.scan(tables.POSTS).select(*INPUT, "text").join(drawn, on=INPUT).unique("ref")
+    rows = texts.join(latest_reviews(warehouse), on=INPUT, how="left").collect(engine="streaming")
+    if rows.is_empty():
+        raise UncloakError(f"No random sample of posts in {', '.join(languages)} is reviewed. {_ANOTHER}")
+    rows = rows.with_columns(learned=pl.Series([text_key(text) in learned for text in rows["text"]]))
+    unseen = rows.filter(pl.col("learned").mean().over("sheet", "lang") < 0.1)  # A few may be copies of older posts.
+    if unseen.is_empty():
+        raise UncloakError(f"This model was trained on the reviewed samples, so they cannot measure it. {_ANOTHER}")
+    reviewed = pl.col("hateful").is_not_null()
+    finished = unseen.filter(reviewed, reviewed.mean().over("sheet", "lang") >= FINISHED)
+    if finished.is_empty():
+        raise UncloakError(
+            f"Only {unseen['hateful'].count():,} of {len(unseen):,} random rows have a verdict. A sheet's sample "
+            f"counts once {FINISHED:.0%} of it is reviewed. Finish the sheet and import it again."
+        )
+    labelled = finished.unique(INPUT).sort(INPUT).select("text", "hateful")
+    return [Example(text, Annotation(float(hateful)), CORPUS) for text, hateful in labelled.iter_rows()]
+
+
 def _gold(review: dict[str, Any], kind: Kind) -> Annotation:
     text, hateful = review["text"], review["hateful"]
     words = tuple(Span.of(text, **place) for place in review["words"])
     if kind == "spans" and (words or not hateful):
         return Annotation(float(hateful), spans=words)
-    if kind == "quads" and (words or not hateful):
+    groups = tuple(review["groups"])
+    if kind == "quads" and ((words and groups) or not hateful):
         target = Span.of(text, **review["target"]) if review["target"] else None
-        groups = tuple(review["groups"]) or ("others",)
         return Annotation(float(hateful), quads=tuple(Quad(target, word, groups, True) for word in words))
     return Annotation(float(hateful))
