@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
-from uncloak.tasks.registry import CHAMPION, Registry, Version
+from uncloak.tasks.registry import CHALLENGER, CHAMPION, Registry, Version
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import waiting_lock
 
-CHALLENGER = "challenger"
 PROMOTION = "promotion"
 """A version's tag: why it was promoted or held back. Versions from 0.1.0 lack it, and each was champion in its turn."""
 TARGET_PRECISION, CALIBRATION = "target_precision", "calibration"

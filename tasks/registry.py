@@ -22,7 +22,7 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import waiting_lock
 
-CHAMPION = "champion"
+CHAMPION, CHALLENGER = "champion", "challenger"
 EXPERIMENT = "uncloak"
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 

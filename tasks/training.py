@@ -11,9 +11,9 @@ from uncloak.models.metrics import Metrics
 from uncloak.models.operating_point import OperatingPoint
 from uncloak.models.training import train
 from uncloak.tasks import tracking
-from uncloak.tasks.champions import CALIBRATION, CHALLENGER, TARGET_PRECISION, Champions
+from uncloak.tasks.champions import CALIBRATION, TARGET_PRECISION, Champions
 from uncloak.tasks.gate import Decision, judge
-from uncloak.tasks.registry import CHAMPION
+from uncloak.tasks.registry import CHALLENGER, CHAMPION
 from uncloak.tasks.step import step
 from uncloak.warehouse.settings import Settings
 

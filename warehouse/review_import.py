@@ -133,7 +133,7 @@ def _parts(cell: str, separator: str) -> list[str]:
 
 
 def _places(text: str, cell: str) -> list[dict[str, int]]:
-    """Where the phrases of a cell occur, with overlapping ones joined. A comma separates, unless the post has it too."""
+    """Where a cell's phrases occur, overlapping ones joined. A comma separates, unless the post has it too."""
     phrases = _parts(cell, r"[|\n]")
     phrases = [p for phrase in phrases for p in ([phrase] if _find(text, phrase) else _parts(phrase, _SEPARATOR))]
     if absent := [phrase for phrase in phrases if not _find(text, phrase)]:
@@ -148,7 +148,7 @@ def _places(text: str, cell: str) -> list[dict[str, int]]:
 
 
 def _find(text: str, phrase: str) -> list[tuple[int, int]]:
-    """Whatever the case, the spacing and the way accents are encoded. "ngu" is in "nguyên" only if it is nowhere else."""
+    """Whatever the case, spacing and encoding of accents. "ngu" is in "nguyên" only if it is nowhere else."""
 
     def either_form(letter: str) -> str:
         return f"(?:{regex.escape(letter)}|{regex.escape(unicodedata.normalize('NFD', letter))})"

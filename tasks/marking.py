@@ -1,0 +1,46 @@
+"""Cuts a post into pieces, so that marks can overlap where HTML elements cannot."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+SHOWN = 360
+"""Characters of a long post, from a little before its first mark."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    marks: tuple[str, ...] = ()
+    """Of `offence`, `target` and `hit`."""
+    hits: tuple[Mapping[str, Any], ...] = ()
+    """The lexicon hits that end here."""
+
+
+def pieces(post: Mapping[str, Any]) -> list[Piece]:
+    """`post` is a row of `current_verdicts`."""
+    text, marks = post["text"], list(_marks(post))
+    earliest = min((place["start"] for _, place in marks), default=0)
+    first = max(0, min(earliest - SHOWN // 4, len(text) - SHOWN))
+    last = min(len(text), first + SHOWN)
+    edges = {place[edge] for _, place in marks for edge in ("start", "end")}
+    cut = [
+        Piece(
+            text[start:end],
+            tuple(sorted({mark for mark, place in marks if place["start"] <= start < place["end"]})),
+            tuple(place for mark, place in marks if mark == "hit" and place["end"] == end),
+        )
+        for start, end in pairwise(sorted({first, last} | {edge for edge in edges if first < edge < last}))
+    ]
+    return [Piece("…")] * (first > 0) + cut + [Piece("…")] * (last < len(text))
+
+
+def _marks(post: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    yield from (("offence", span) for span in post["spans"] or ())
+    yield from (("hit", hit) for hit in post["lexicon_hits"] or ())
+    for quad in post["quads"] or ():
+        if quad["hateful"]:
+            yield "offence", quad["argument"]
+            if quad["target"]:
+                yield "target", quad["target"]
