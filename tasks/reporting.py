@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import mlflow
 from prefect.artifacts import create_link_artifact
@@ -15,20 +16,28 @@ from uncloak.warehouse.settings import Settings
 
 log = logging.getLogger(__name__)
 
+MLFLOW_PORT = 5000
+
 
 @step
 def publish_report(settings: Settings) -> Path:
     """Call it while holding the warehouse lock."""
     path, registry = write_report(settings), Registry(settings)
     log.info("Report: %s", path)
-    experiment = registry.experiment_id()
-    run = registry.client.create_run(
-        experiment, tags={"prefect.flow_run_id": flow_run.id}, run_name=f"report {path.stem}"
-    )
-    registry.client.log_artifact(run.info.run_id, str(path), "report")
-    registry.client.set_terminated(run.info.run_id)
+    client, experiment = registry.client, registry.experiment_id()
+    tags = {"prefect.flow_run_id": flow_run.id}
+    run_id = client.create_run(experiment, tags=tags, run_name=f"report {path.stem}").info.run_id
+    client.log_artifact(run_id, str(path), "report")
+    client.set_terminated(run_id)
     # A browser does not follow a link from a web page to a file, so it goes to MLflow's copy.
-    server = uri if (uri := mlflow.get_tracking_uri()).startswith("http") else f"http://{LOOPBACK}:5000"
-    link = f"{server}/#/experiments/{experiment}/runs/{run.info.run_id}/artifacts/report/{path.name}"
+    link = f"{_mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}/artifacts/report/{path.name}"
     create_link_artifact(link, "The morning report", key="morning-report", description=f"Also at `{path}`")
     return path
+
+
+def _mlflow_ui() -> str:
+    """The team's server, without any password in its address, or else the one that `uncloak up` starts."""
+    server = urlsplit(mlflow.get_tracking_uri())
+    if server.scheme not in ("http", "https"):
+        return f"http://{LOOPBACK}:{MLFLOW_PORT}"
+    return server._replace(netloc=server.netloc.rpartition("@")[2]).geturl().rstrip("/")
