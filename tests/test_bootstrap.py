@@ -70,7 +70,7 @@ def test_a_sample_that_cannot_support_a_threshold_is_refused():
     samples = {
         "needs 20 of each": (logits[:100], hateful[:100]),
         "score no higher": (-logits, hateful),
-        "No threshold reaches a precision of 0.8.*best is 0.4": (np.sign(logits), hateful),
+        "No threshold reaches a precision of 0.8.*best is 0.3": (np.sign(logits), hateful),
     }
     for message, (scores, labels) in samples.items():
         with pytest.raises(UncloakError, match=message):

@@ -19,6 +19,12 @@ from uncloak.warehouse.recent import KEY, Recent
 YESTERDAY = {"scored_at": datetime.now(UTC) - timedelta(days=1), "run_id": "yesterday"}
 
 
+@pytest.fixture(autouse=True)
+def one_empty_registry(settings, tmp_path_factory, monkeypatch):
+    """Creating one takes seconds."""
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path_factory.getbasetemp() / 'empty.db'}")
+
+
 def crawl(warehouse, path, texts, lang="zh"):
     deliver(
         warehouse, path / "crawl.csv", pl.DataFrame({"id": texts.keys(), "text": texts.values()}).write_csv(), lang=lang
@@ -55,7 +61,7 @@ class Page(HTMLParser):
 def test_posts_stay_text_and_the_page_loads_nothing(warehouse, settings, tmp_path):
     script, image = "<script>alert(1)</script>{{ 7 * 7 }}", '"><img src=x onerror=alert(1)>'
     crawl(warehouse, tmp_path, {"1": script, image: "=1+1", "3": "我们基佬也要过节"})
-    hit = place(script, 0, 35, term=image, disguise="look_alike", categories=[image])
+    hit = place(script, 0, len(script), term=image, disguise="look_alike", categories=[image])
     slur = place("我们基佬也要过节", 2, 4, term="基佬", categories=["LGBTQ"])
     score(
         warehouse,

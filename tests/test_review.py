@@ -86,7 +86,7 @@ def test_formulas_and_markup_stay_text(export):
 @pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
 def test_verdicts_become_examples_and_a_later_one_wins(export, warehouse, name):
     sheet = export(name)
-    attack = {"verdict": " Hateful", "words": "đồ ngu, cút", "target": "thằng nguyên", "groups": "OTHERS"}
+    attack = {"verdict": " Hateful", "words": "cút, đồ ngu", "target": "thằng nguyên", "groups": "OTHERS"}
     mangled = {"post_id": "1.79E+18", "text": "???"}
     fill(sheet, {0: attack | mangled, 1: {"verdict": "FALSE"}, 2: {"verdict": "1"}, 3: {"verdict": "?"}})
     assert vars(import_sheet(warehouse, sheet)) == {

@@ -59,19 +59,16 @@ class Recent:
         if rows["age"].max():  # Of each model, the latest champion that scored the post.
             rows = rows.with_columns(pl.col("began").min().over("key"))
             rows = rows.sort(pl.col("score").is_null(), "age").unique(["key", "slot"], keep="first")
-        deciding = pl.col("score") + 2 * pl.col("flagged").cast(pl.Float64)  # A flag outranks any score.
-        decided = (
+        posts = (
             rows.lazy()
+            .with_columns(of_flag=pl.when("flagged").then("score"))
             .group_by("key")
-            .agg(deciding.max(), pl.col("flagged").max(), pl.col("age").max(), arrived=pl.col("began").min())
+            .agg(pl.col("of_flag", "score", "flagged", "age").max(), arrived=pl.col("began").min())
         )
-        return (
-            self._current_posts()
-            .join(decided, on="key")
-            .with_columns(pl.col("score") % 2, by_champion=pl.col("age") == 0)
-            .drop("age")
-            .collect(engine="streaming")
+        decided = posts.select(
+            "key", "flagged", "arrived", score=pl.coalesce("of_flag", "score"), by_champion=pl.col("age") == 0
         )
+        return self._current_posts().join(decided, on="key").collect(engine="streaming")
 
     def champions_scores(self) -> pl.LazyFrame:
         return self.scores.join(self._versions.filter(age=0).lazy(), on=VERSION, how="semi")
