@@ -1,0 +1,68 @@
+"""From a file's bytes to its lines, whatever compression and encoding it was saved in."""
+
+import codecs
+import gzip
+import io
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+import charset_normalizer
+
+from uncloak.warehouse.errors import UncloakError
+
+MAX_LINE = 4_000_000
+DAMAGED = re.compile("\udcff")
+"""Stands for bytes that are not in the file's encoding. No intact text has it, so their row can be rejected."""
+
+_SAMPLE = 65_536
+_IN_A_CHARACTER = bytes(range(0x30, 0x100))
+
+codecs.register_error("uncloak.damaged", lambda error: (DAMAGED.pattern, error.end))  # type: ignore[attr-defined]
+
+
+def open_bytes(path: Path) -> BinaryIO:
+    opener: Callable[..., BinaryIO] = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rb")
+
+
+def open_text(path: Path) -> TextIO:
+    return io.TextIOWrapper(open_bytes(path), _encoding(path), "uncloak.damaged", newline="")
+
+
+def lines_of(file: TextIO) -> Iterator[str]:
+    """A line over the limit is cut off there, but keeps an odd number of quotes if it had one."""
+    read = partial(file.readline, MAX_LINE + 1)
+    for line in iter(read, ""):
+        piece, quotes = line, 0
+        while len(piece) > MAX_LINE and not piece.endswith(("\n", "\r")):
+            quotes += (piece := read()).count('"')
+        yield line + '"' if quotes % 2 else line
+
+
+def _encoding(path: Path) -> str:
+    sample = _sample(path)
+    if sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    # GB18030 reads nearly any bytes, so the library would take UTF-8 with one bad byte for it.
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(sample)
+    if sample.startswith(codecs.BOM_UTF8) or 2 * text.count("\ufffd") <= len(re.sub("[\0-\x7f]+", "", text)):
+        return "utf-8-sig"
+    # The other two are what Excel saves in Taiwan and Vietnam. They lose characters, and must not pass for GB18030.
+    match = charset_normalizer.from_bytes(sample, cp_isolation=["gb18030", "big5", "cp1258"], threshold=1.0).best()
+    if not match or match.encoding != "gb18030":
+        raise UncloakError(f"{path} is not clearly in UTF-8, UTF-16 or GB18030. Save it as UTF-8 (Excel: 'CSV UTF-8').")
+    return match.encoding
+
+
+def _sample(path: Path) -> bytes:
+    """The first lines that are not ASCII, however far down, without a character that the end may have cut."""
+    sample = b""
+    with open_bytes(path) as file:
+        while len(sample) < _SAMPLE and (line := file.readline(_SAMPLE)):
+            if not line.isascii():
+                sample += line
+    whole = sample.rstrip(_IN_A_CHARACTER)
+    return sample if whole.isascii() else whole
