@@ -1,5 +1,6 @@
 """Decides which language's models a post goes to."""
 
+import re
 import unicodedata
 from functools import cache, lru_cache
 
@@ -10,6 +11,9 @@ UNDETERMINED = "und"
 LATIN_LANGUAGES = ("vi", "en", "es", "it", "fr", "de", "pt", "id", "tr", "nl", "pl")
 CONFIDENT = 0.6
 
+# Most Chinese posts hold only Han, digits, punctuation and emoji, which takes a tenth of the time to see.
+_NEUTRAL = r"\s0-9!\"$-/:-?\[\]_~·—‘’“”…、。《》「」【】！（），：；？～\U0001f300-\U0001faff"
+_PLAIN_CHINESE = re.compile(rf"[{_NEUTRAL}]{{0,100}}+[\u4e00-\u9fff][{_NEUTRAL}\u4e00-\u9fff]*+")
 _NOISE = regex.compile(r"https?://\S+|www\.\S+|[@#]\w+(?<!\p{Han})|\p{Cf}")
 _HAN = regex.compile(r"\p{Han}")
 _KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
@@ -38,6 +42,8 @@ _ENGLISH = regex.compile(
 
 def detect_language(text: str) -> str:
     """An ISO 639-1 code, or `und` where the post is too short to tell or in a script that no model reads."""
+    if _PLAIN_CHINESE.fullmatch(text):
+        return "zh"
     text = _NOISE.sub(" ", unicodedata.normalize("NFKC", text[:2000]).lower())
     words = _LATIN_WORD.findall(text)
     han, other = len(_HAN.findall(text)), len(_OTHER_SCRIPT.findall(text))

@@ -24,6 +24,8 @@ def read_files(files: list[Path], options: ReadOptions, settings: Settings) -> t
             staged.append(ingest.stage(Warehouse(settings.home), file, options, settings.zone, detect_language))
         except UncloakError as error:
             problems.append(str(error))
+        except (FileNotFoundError, PermissionError) as error:
+            problems.append(f"Cannot read {file}: {error.strerror}")
     return staged, problems
 
 

@@ -4,7 +4,9 @@ import os
 from datetime import UTC, datetime
 from itertools import count
 
-from uncloak.warehouse import ingest, tables
+import pytest
+
+from uncloak.warehouse import ingest, store, tables
 from uncloak.warehouse.posts import ReadOptions
 
 _clock = count(1)
@@ -32,3 +34,9 @@ def score(warehouse, model, version, verdicts):
 
 def stored(warehouse, *columns, spec=tables.POSTS):
     return warehouse.scan(spec).select(columns).collect().rows()
+
+
+@pytest.fixture(autouse=True)
+def no_grace(monkeypatch):
+    """Import this where no reader runs beside a rewrite."""
+    monkeypatch.setattr(store, "GRACE_SECONDS", 0)

@@ -1,18 +1,19 @@
 import csv
 import gzip
 import json
-import os
 from datetime import UTC, datetime
-from itertools import count
 
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from stored import deliver as deliver_to
+from stored import stored
 
-from uncloak.warehouse import ingest, tables
+from uncloak.warehouse import tables
+from uncloak.warehouse.decoding import MAX_LINE
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.ingest import Counts
+from uncloak.warehouse.ingest import Counts, input_files
 from uncloak.warehouse.posts import MAX_TEXT, ReadOptions, parse_posts
 
 ID = "1790000000000000001"
@@ -21,23 +22,7 @@ CLEAN = [(ID, 'xin chào, "bạn"'), ("007", "dòng một\ndòng hai")]
 
 @pytest.fixture
 def deliver(warehouse, tmp_path):
-    clock = count(1)
-
-    def deliver(content, name="posts.csv", **options):
-        path = tmp_path / name
-        if content is not None:
-            path.write_bytes(content if isinstance(content, bytes) else content.encode())
-            os.utime(path, (0, next(clock)))
-        with warehouse.lock():
-            return ingest.commit(
-                warehouse, ingest.stage(warehouse, path, ReadOptions(**options), UTC, lambda _: "xx"), "run"
-            )
-
-    return deliver
-
-
-def stored(warehouse, *columns, spec=tables.POSTS):
-    return warehouse.scan(spec).select(columns).collect().rows()
+    return lambda content, name="posts.csv", **options: deliver_to(warehouse, tmp_path / name, content, **options)
 
 
 def delimited(separator=",", header="id{0}text", end="\n"):
@@ -93,6 +78,8 @@ def test_any_bytes_give_rows_or_a_message(tmp_path, junk):
         ("a.jsonl", b'{"text":""}\n'),
         ("a.json", b"["),
         ("a.parquet", b""),
+        ("a.xlsx", b"PK"),
+        ("a.csv.gz", gzip.compress(b"id,text")[:10]),
     ):
         (tmp_path / name).write_bytes(start + junk)
         try:
@@ -122,6 +109,37 @@ def test_an_unquoted_separator_is_rejected_with_its_line(deliver, warehouse):
     assert stored(warehouse, "line", "raw", spec=tables.REJECTS) == [(5, "2,c,d")]
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [b'2,"open', b'2,"quoted" and more', b"2,ch\xe1o", pytest.param(b'2,"' + b"x" * MAX_LINE + b'"', id="long")],
+)
+def test_a_bad_line_costs_only_itself(deliver, warehouse, bad):
+    content = "id,text\n1,xin chào\n".encode() + bad + '\n3,các bạn\n4,"một\nhai"\n5,e\n'.encode()
+    assert deliver(content) == Counts(5, 4, 0, 1)
+    assert stored(warehouse, "text") == [("xin chào",), ("các bạn",), ("một\nhai",), ("e",)]
+    assert stored(warehouse, "line", spec=tables.REJECTS) == [(3,)]
+
+
+def test_an_overlong_json_line_is_a_reject(deliver):
+    lines = [json.dumps({"text": "a", "other": "x" * size}) for size in (1, 2 * MAX_LINE, 2)]
+    assert deliver("\n".join(lines), "a.jsonl") == Counts(3, 1, 1, 1)
+
+
+def test_the_encoding_shows_only_far_down(deliver, warehouse):
+    deliver(("id,text\n" + "1,plain words\n" * 9000 + "2,今天天气很好\n").encode("gb18030"))
+    assert stored(warehouse, "text")[-1] == ("今天天气很好",)
+
+
+def test_folders_and_globs(tmp_path):
+    for name in ("a.csv", "day/b.csv", "day/c.jsonl", "day/_d.csv", "day/e.csv.part", "f[1].csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    for given_path, names in {"day": "bc", "*.csv": "af", "**/*.csv": "abf", "d*/*": "bc", "f[1].csv": "f"}.items():
+        assert sorted(file.name[0] for file in input_files([tmp_path / given_path])) == list(names)
+    with pytest.raises(UncloakError, match="No file matches"):
+        input_files([tmp_path / "*.tsv"])
+
+
 def test_an_edit_and_its_undoing_are_revisions(deliver, warehouse):
     for text in ("first", "second", "second", "first"):
         deliver(f"id,text\n1,{text}\n")
@@ -148,6 +166,7 @@ def test_source_language_and_id(deliver, warehouse):
         (["1772352000"], (3, 1)),
         (["1772352000000"], (3, 1)),
         (["2026年3月1日 08:00"], (3, 1)),
+        (["2026/3/1 8:00"], (3, 1)),
         (["Sun Mar 01 08:00:00 +0000 2026"], (3, 1)),
         (["01/03/2026 08:00", "25/03/2026"], (3, 1)),
         (["01/03/2026 08:00", "03/25/2026"], (1, 3)),
@@ -169,8 +188,9 @@ def test_times(deliver, warehouse, spellings, expected):
         ("id,type,body\n1,text,a\n2,image,b\n", "no text column. Found: id,type,body"),
         ("id,content,desc\n1,a,b\n", "content or desc"),
         ("text,Text\na,b\n", "two columns"),
-        ('id,text\n1,fine\n2,"open\n3,swallowed\n', "line 3: a quote"),
-        ("id,text\n1,你好\n".encode("gb18030"), "UTF-8"),
+        ("id,text\n1,今天的天氣很好，我們去公園走走\n".encode("big5"), "Save it as UTF-8"),
+        ("id,text\n1,không có chi đâu\n".encode("cp1258"), "Save it as UTF-8"),
+        pytest.param('id,text\n1,"open\n' + "2,swallowed\n" * 400_000, "line 2: .* never closed", id="quote"),
     ],
 )
 def test_an_unreadable_file_stores_nothing(deliver, warehouse, content, message):

@@ -12,6 +12,11 @@ ID = ("id", "comment_id", "cid", "微博id", "post_id", "note_id", "aweme_id", "
 LANG = ("lang", "language")
 BIO = ("bio", "author.description", "user.rawdescription")
 TIME = ("created_at", "完整日期", "create_time", "publish_time", "comment_time", "time_parsed", "date", "发布时间")
+TIME += ("created_time", "time")
+
+# Exports that have both: snscrape repeats its text under an older name, Zhihu's `desc` is an excerpt, and the `time`
+# beside a YouTube `cid` is display text.
+_OVERRULED = {"content": "rawcontent", "desc": "content_text", "time": "cid"}
 
 PLATFORMS = {
     "weibo": ("正文", "微博正文"),
@@ -35,7 +40,8 @@ class Columns:
 @lru_cache(maxsize=256)
 def find_columns(names: tuple[str, ...], text: str | None = None, post_id: str | None = None) -> Columns:
     """Pick the columns among `names`. `text` and `post_id` are names that the user gave."""
-    texts = [name for name in ((text,) if text else TEXT) if name in names]
+    plain = [name for name in names if _OVERRULED.get(name) not in names]
+    texts = [text] if text else [name for name in TEXT if name in plain]
     if len(texts) > 1 and texts[0] != "text":
         raise UncloakError(f"The text could be in {' or '.join(texts)}. Name it with --text-column, or call it text.")
     if post_id and post_id not in names:
@@ -45,7 +51,7 @@ def find_columns(names: tuple[str, ...], text: str | None = None, post_id: str |
         id=post_id or _first(ID, names),
         lang=_first(LANG, names),
         bio=_first(BIO, names),
-        time=_first(TIME, names),
+        time=_first(TIME, plain),
         platform=next((platform for platform, marks in PLATFORMS.items() if _first(marks, names)), None),
     )
 

@@ -46,8 +46,9 @@ def record_champions(warehouse: Warehouse, champions: Iterable[tuple[str, int]],
 def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
     """The latest revision of each post."""
     posts = warehouse.scan(tables.POSTS)
-    replaced = posts.filter(pl.col("revision") > 1).select(*POST, pl.col("revision") - 1)
-    return posts.join(replaced, on=[*POST, "revision"], how="anti")
+    edited = posts.filter(pl.col("revision") > 1).group_by(POST).agg(latest=pl.col("revision").max())  # Few are.
+    latest = pl.col("revision") == pl.col("latest").fill_null(1)
+    return posts.join(edited, on=POST, how="left").filter(latest).drop("latest")
 
 
 def production_scores(warehouse: Warehouse) -> pl.LazyFrame:

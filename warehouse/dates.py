@@ -1,28 +1,29 @@
 """Reads the times that exports carry, without guessing between day and month."""
 
 import re
-from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from dateutil import parser
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _YEAR_FIRST = re.compile(r"\d{4}\D")
+_EXCEL_STYLE = re.compile(r"(\d{4})[/-](\d\d?)[/-](\d\d?) +(\d\d?):(\d\d):?(\d\d)?")
 _CHINESE = str.maketrans({"年": "-", "月": "-", "日": " "})
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _FILLERS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 
 
-def readings(value: object, zone: tzinfo) -> tuple[datetime | None, datetime | None]:
+def readings(text: str, zone: tzinfo) -> tuple[datetime | None, datetime | None]:
     """The time in UTC if days come before months, and if they come after. None where it cannot be read that way."""
-    text = value.isoformat() if isinstance(value, date) else str(value).strip().translate(_CHINESE)
     try:
-        times = _parse(text)
-        first, second = (
-            time and (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC) for time in times
-        )
-    except (ValueError, OverflowError, OSError):
+        first, second = _parse(text if text.isascii() else text.translate(_CHINESE).strip())
+        return first and _in_utc(first, zone), second and _in_utc(second, zone)
+    except (ValueError, ArithmeticError, OSError):
         return None, None
-    return first, second
+
+
+def _in_utc(time: datetime, zone: tzinfo) -> datetime:
+    return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC)
 
 
 def _parse(text: str) -> tuple[datetime | None, datetime | None]:
@@ -32,6 +33,9 @@ def _parse(text: str) -> tuple[datetime | None, datetime | None]:
         return (time := datetime.fromisoformat(text)), time
     except ValueError:
         pass
+    if parts := _EXCEL_STYLE.fullmatch(text):  # The general parser would take longer than all the rest of a row.
+        year, month, day, hour, minute, second = map(int, parts.groups("0"))
+        return (time := datetime(year, month, day, hour, minute, second)), time
     month_first, again = (parser.parse(text, default=filler) for filler in _FILLERS)
     if month_first != again:  # The parser had to fill in a missing year, month or day.
         return None, None

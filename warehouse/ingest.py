@@ -1,5 +1,6 @@
 """Brings files into `posts` and `rejects`. A file is read to its end before any of it is committed."""
 
+import glob
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass
@@ -12,15 +13,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uncloak.warehouse import tables
+from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.posts import PARSED, ReadOptions, parse_posts
 from uncloak.warehouse.reading import BadRow, check_readable
+from uncloak.warehouse.removal import CONTENT, POST, REJECT, unburied
+from uncloak.warehouse.snapshots import Snapshot, take_snapshot
 from uncloak.warehouse.store import PART_ROWS, Warehouse
 
 log = logging.getLogger(__name__)
 
 RAW_LIMIT = 2000
-POST = ["source", "post_id"]
+_SHARE_ROWS, _MOST_SHARES = 125_000, 16
 _REJECTED = pa.schema([("line", pa.int64()), ("reason", pa.string()), ("raw", pa.string())])
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload")
 
@@ -33,6 +37,7 @@ class Staged:
     delivery: str
     posts: Path
     rejects: Path
+    snapshot: Snapshot
 
 
 @dataclass(frozen=True)
@@ -50,22 +55,31 @@ class Counts:
 
 
 def input_files(paths: Iterable[Path]) -> list[Path]:
-    """The given files, and those in the given folders, oldest first so that a later export's edit wins."""
+    """The given files, and those of the given folders and globs, oldest first so that a later export's edit wins."""
     files = []
     for path in (path.expanduser().resolve() for path in paths):
         if path.is_dir():
-            files += sorted(_finished_files(path), key=lambda file: (file.stat().st_mtime_ns, file))
+            files += _finished_files(path, "**/*")
+        elif not path.exists() and glob.has_magic(str(path)):
+            folder = next(parent for parent in path.parents if parent.is_dir())
+            if not (matches := _finished_files(folder, str(path.relative_to(folder)))):
+                raise UncloakError(f"No file matches {path}")
+            files += matches
         else:
             check_readable(path)
             files.append(path)
     return list(dict.fromkeys(files))
 
 
-def _finished_files(folder: Path) -> Iterator[Path]:
-    for path in folder.rglob("*"):
+def _finished_files(folder: Path, pattern: str) -> list[Path]:
+    def is_finished(path: Path) -> bool:
         hidden = any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
-        if path.is_file() and not hidden and path.suffix not in _UNFINISHED:
-            yield path
+        return path.is_file() and not hidden and path.suffix not in _UNFINISHED
+
+    try:
+        return sorted(filter(is_finished, folder.glob(pattern)), key=lambda file: (file.stat().st_mtime_ns, file))
+    except ValueError as error:
+        raise UncloakError(f"{folder / pattern}: {error}") from error
 
 
 def delivery(file: Path, options: ReadOptions) -> str:
@@ -78,15 +92,19 @@ def deliveries(warehouse: Warehouse) -> set[str]:
 
 
 def stage(warehouse: Warehouse, file: Path, options: ReadOptions, zone: tzinfo, detect: Callable[[str], str]) -> Staged:
-    name = delivery(file, options)
-    staged = Staged(file, name, warehouse.scratch / f"{name}.posts", warehouse.scratch / f"{name}.rejects")
+    # Both come before the reading, so a file that grows meanwhile is read again by the next run.
+    name, snapshot = delivery(file, options), take_snapshot(warehouse, file, options)
+    staged = Staged(file, name, warehouse.scratch / f"{name}.posts", warehouse.scratch / f"{name}.rejects", snapshot)
     rows = parse_posts(file, options, zone, detect)
     with pq.ParquetWriter(staged.posts, PARSED) as posts, pq.ParquetWriter(staged.rejects, _REJECTED) as rejects:
         while piece := list(islice(rows, 10_000)):
-            bad = [row._replace(raw=row.raw[:RAW_LIMIT])._asdict() for row in piece if isinstance(row, BadRow)]
             posts.write_table(pa.Table.from_pylist([row for row in piece if isinstance(row, dict)], PARSED))
-            rejects.write_table(pa.Table.from_pylist(bad, _REJECTED))
+            rejects.write_table(pa.Table.from_pylist([_reject(r) for r in piece if isinstance(r, BadRow)], _REJECTED))
     return staged
+
+
+def _reject(row: BadRow) -> dict[str, object]:
+    return row._replace(raw=row.raw[:RAW_LIMIT].encode(errors="replace").decode())._asdict()
 
 
 def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> Counts:
@@ -94,31 +112,42 @@ def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> Counts:
     good, bad = (pq.read_metadata(path).num_rows for path in (staged.posts, staged.rejects))
     if staged.delivery in deliveries(warehouse):
         return Counts(good + bad, 0, good, bad)
-    lineage = {"file": pl.lit(str(staged.file)), "ingested_at": pl.lit(datetime.now(UTC)), "run_id": pl.lit(run_id)}
-    parsed = pl.scan_parquet(staged.posts, glob=False)
-    revisions = _new_revisions(parsed, warehouse.scan(tables.POSTS))
+    now = datetime.now(UTC)
+    lineage = {"file": pl.lit(str(staged.file)), "ingested_at": pl.lit(now), "run_id": pl.lit(run_id)}
+    parsed, rejects = (pl.scan_parquet(path, glob=False) for path in (staged.posts, staged.rejects))
+    staged.snapshot.take_back_scraps(warehouse, parsed, rejects)
+    staged.snapshot.record(warehouse, now)
+    revisions = pl.concat(_new_revisions(*share) for share in _shares(warehouse, parsed, good))
     created_at = _created_at(parsed, staged.file)
     for start in range(0, good, PART_ROWS):
-        piece = parsed.with_row_index("row").slice(start, PART_ROWS).collect()
-        posts = piece.join(revisions, on="row", maintain_order="left").with_columns(created_at=created_at, **lineage)
+        piece = parsed.slice(start, PART_ROWS).collect().with_row_index("row", start)
+        posts = piece.join(revisions.filter(pl.col("row").is_between(start, start + PART_ROWS)), on="row").sort("row")
+        posts = posts.with_columns(created_at=created_at, **lineage)
         warehouse.append(tables.POSTS, posts.select(tables.POSTS.schema.names).to_arrow())
-    rejects = pl.scan_parquet(staged.rejects, glob=False).with_columns(**lineage)
-    rejects = rejects.join(warehouse.scan(tables.REJECTS), on=tables.REJECTS.key, how="anti", maintain_order="left")
-    warehouse.append(tables.REJECTS, rejects.collect().to_arrow())
+    rejects = unburied(warehouse, rejects.with_columns(**lineage), REJECT)
+    rejects = rejects.join(warehouse.scan(tables.REJECTS), on=tables.REJECTS.key, how="anti")
+    warehouse.append(tables.REJECTS, rejects.unique(tables.REJECTS.key).sort("line").collect().to_arrow())
     counts = Counts(good + bad, len(revisions), good - len(revisions), bad)
     entry = pl.DataFrame([counts]).with_columns(delivery=pl.lit(staged.delivery), **lineage)
     warehouse.append(tables.INGESTS, entry.to_arrow())
     return counts
 
 
-def _new_revisions(parsed: pl.LazyFrame, posts: pl.LazyFrame) -> pl.DataFrame:
+def _shares(warehouse: Warehouse, parsed: pl.LazyFrame, rows: int) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+    """The given rows and the stored revisions of the same posts, a share of the ids at a time to bound the memory."""
+    shares = min(rows // _SHARE_ROWS + 1, _MOST_SHARES)
+    for share in range(shares):
+        ours = pl.col("post_id").hash() % shares == share
+        given = unburied(warehouse, parsed.select(CONTENT).with_row_index("row").filter(ours), POST, CONTENT).collect()
+        stored = warehouse.scan(tables.POSTS).select(*CONTENT, "revision").filter(ours)
+        yield given.sort("row"), stored.join(given.lazy(), on=POST, how="semi").collect()
+
+
+def _new_revisions(given: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
     """The rows to store, with their revision: contents not seen before, and edits that go back to earlier contents."""
-    content = [*POST, "content_hash"]
-    given = parsed.select(content).with_row_index("row").collect()
-    stored = posts.select(*content, "revision").join(given.lazy(), on=POST, how="semi").collect()
-    unseen = given.unique(content, keep="first", maintain_order=True).join(stored, on=content, how="anti").sort("row")
-    current = pl.concat([stored.sort("revision").select(content), unseen.select(content)]).unique(POST, keep="last")
-    reverted = given.unique(POST, keep="last").join(current, on=content, how="anti")
+    unseen = given.unique(CONTENT, keep="first", maintain_order=True).join(stored, on=CONTENT, how="anti").sort("row")
+    current = pl.concat([stored.sort("revision").select(CONTENT), unseen.select(CONTENT)]).unique(POST, keep="last")
+    reverted = given.unique(POST, keep="last").join(current, on=CONTENT, how="anti")
     highest = stored.group_by(POST).agg(pl.col("revision").max())
     rows = pl.concat([unseen, reverted]).join(highest, on=POST, how="left").sort("row")
     return rows.select("row", pl.col("revision").fill_null(0) + pl.col("row").cum_count().over(POST))

@@ -32,6 +32,7 @@ _SPELLINGS = {
 }
 _CODES = {spelling: code for code, spellings in _SPELLINGS.items() for spelling in spellings}
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+_FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#REF!")
 
 
 @dataclass(frozen=True)
@@ -94,24 +95,29 @@ def parse_posts(
         except UncloakError as error:
             raise UncloakError(f"{path}: {error}") from error
         except UnicodeError:
-            yield BadRow(row.line, "broken Unicode", ascii(row[1]))
+            yield BadRow(row.line, "broken Unicode", repr(row[1]))
         except ValueError as error:
             yield BadRow(row.line, str(error), repr(row[1]))
 
 
 def _string(values: Mapping[str, Any], column: str | None) -> str:
     value = values.get(column) if column else None
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        value.encode()  # Raises on half a surrogate pair, which JSON can spell and Parquet cannot.
+        return value
     if isinstance(value, list | dict):
         raise ValueError(f"{column} is a {type(value).__name__}, not text")
-    text = "" if value is None else value.decode() if isinstance(value, bytes) else str(value)
-    text.encode()  # Raises on half a surrogate pair, which JSON can spell and Parquet cannot.
-    return text
+    return value.decode() if isinstance(value, bytes) else str(value)
 
 
 def _post_id(values: Mapping[str, Any], column: str | None) -> str:
     post_id = _string(values, column).strip()
     if _ROUNDED_ID.fullmatch(post_id):
         raise ValueError(f"the id {post_id} was rounded by a spreadsheet or a float column; export ids as text")
+    if post_id in _FORMULA_ERRORS:
+        raise ValueError(f"a spreadsheet took the id for a formula and left {post_id}; export ids as text")
     if isinstance(values.get(column or ""), float):
         return "" if post_id == "nan" else post_id.removesuffix(".0")
     return post_id
