@@ -9,8 +9,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
 
 import polars as pl
+import pyarrow.parquet as pq
 
 from uncloak.warehouse import tables
 from uncloak.warehouse.ingest import Staged
@@ -58,7 +61,6 @@ class Backlog:
 
     def __init__(self, warehouse: Warehouse, route: Route, scope: Scope, run_id: str) -> None:
         self._warehouse, self._route, self._run_id = warehouse, route, run_id
-        self._posts = warehouse.scan(tables.POSTS)
         pending = self._pending(scope)
         fresh = pending.filter("fresh")
         self._fresh, self._wave = fresh["row"], pl.DataFrame()
@@ -116,7 +118,7 @@ class Backlog:
         """A line for each post without a row, in the order to score them."""
         seed = secrets.randbits(32)
         key, content = pl.struct(INPUT).hash(seed).alias("key"), pl.col("input_hash").hash(seed).alias("content")
-        posts = self._route.posts(self._posts.with_row_index("row")).select(
+        posts = self._route.posts(self._warehouse.scan(tables.POSTS).with_row_index("row")).select(
             "row",
             key,
             content,
@@ -149,12 +151,19 @@ class Backlog:
         return (self._fetch(rows.slice(start, self._wave_rows)) for start in range(0, len(rows), self._wave_rows))
 
     def _fetch(self, rows: pl.Series) -> pl.DataFrame:
-        """The posts with these row numbers, in that order. Files outside their range are not read."""
-        first, last = rows.to_frame().select(first=_ROW.min(), last=_ROW.max()).row(0)
-        posts = self._posts.slice(first, last - first + 1).with_row_index("row", first).filter(_among(_ROW, rows))
-        read = ["text", "bio"] if self._route.reads_bio else ["text"]
-        found = self._route.posts(posts).select("row", *INPUT, "lang", *read).collect()
-        return rows.to_frame().join(found, on="row", maintain_order="left").drop("row")
+        """The posts with these row numbers, in that order, read a file at a time to bound the memory."""
+        read, found, first = ["text", "bio"] if self._route.reads_bio else ["text"], [], 0
+        ascending = rows.sort()
+        for file, size in self._files:
+            if len(inside := ascending[ascending.search_sorted(first) : ascending.search_sorted(first + size)]):
+                posts = pl.scan_parquet(file, glob=False).with_row_index("row", first).filter(_among(_ROW, inside))
+                found.append(self._route.posts(posts).select("row", *INPUT, "lang", *read).collect())
+            first += size
+        return rows.to_frame().join(pl.concat(found), on="row", maintain_order="left").drop("row")
+
+    @cached_property
+    def _files(self) -> list[tuple[Path, int]]:
+        return [(file, pq.read_metadata(file).num_rows) for file in self._warehouse.files(tables.POSTS)]
 
 
 def given_scores(warehouse: Warehouse, given: Sequence[Staged], routes: Sequence[Route]) -> Iterator[pl.DataFrame]:

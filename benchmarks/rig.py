@@ -1,0 +1,81 @@
+"""What scale.py and kills.py share: a throwaway home, a tiny champion, made-up posts and a way to time a command."""
+
+import os
+import random
+import runpy
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+from uncloak.flows.demo import SAMPLE
+
+BIN = Path(sys.executable).parent
+MODEL = "zh-hate"
+
+
+class Cost(NamedTuple):
+    seconds: float
+    largest_mb: float
+    """Peak resident memory of the largest process."""
+    total_mb: float
+    """Peak of the sum over all its processes, servers included."""
+
+
+class Rig:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.home = folder, folder / "home"
+        self.inbox, self.log = self.home / "inbox", folder / "commands.log"
+        self.inbox.mkdir(parents=True)
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("UNCLOAK_", "PREFECT_", "MLFLOW_"))}
+        self.environment = inherited | {"UNCLOAK_HOME": str(self.home), "DO_NOT_TRACK": "1"}
+
+    def training(self) -> list[str]:
+        """The command that trains a two-layer model on the bundled sample."""
+        backbone = self.folder / "backbone"
+        backbone.mkdir()
+        runpy.run_path(str(Path(__file__).parents[1] / "tests" / "backbones.py"))["bert"](backbone)
+        quick = [f"--set={setting}" for setting in ("lexicon.lists=[]", "rate=3e-3", "head_rate=3e-3", "epochs=10")]
+        return ["uncloak", "train", MODEL, f"--data={SAMPLE / 'zh.jsonl'}", f"--backbone={backbone}", *quick]
+
+    def deliver(self, posts: int) -> Path:
+        """Put one file of short posts in the inbox. Their times are in no order, and one text in twenty is a repeat."""
+        with (file := self.inbox / "crawl.csv").open("w", encoding="utf-8") as crawl:
+            crawl.write("id,text,created_at\n")
+            crawl.writelines(_rows(posts))
+        return file
+
+    def start(self, program: str, *arguments: object, **variables: str) -> psutil.Popen:
+        with self.log.open("ab") as log:
+            command = [BIN / program, *map(str, arguments)]
+            return psutil.Popen(command, env=self.environment | variables, stdout=log, stderr=subprocess.STDOUT)
+
+    def run(self, *command: object, watch: psutil.Process | None = None, **variables: str) -> Cost:
+        """Memory is that of the command, or else of `watch`, and of its descendants."""
+        began, process = time.perf_counter(), self.start(*command, **variables)
+        largest = total = 0.0
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [root := watch or process, *root.children(recursive=True)]
+                sizes = [member.memory_info().rss / 2**20 for member in family]
+                largest, total = max(largest, *sizes), max(total, sum(sizes))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.1)
+        if process.returncode:
+            sys.exit(f"{command} failed:\n{self.log.read_text()[-2000:]}")
+        return Cost(time.perf_counter() - began, largest, total)
+
+
+def _rows(posts: int) -> Iterator[str]:
+    chance, now = random.Random(0), int(time.time())
+    characters = [each for each in (SAMPLE / "zh.jsonl").read_text("utf-8") if "\u4e00" <= each <= "\u9fff"]
+    text = ""
+    for number in range(posts):
+        if not text or chance.random() > 0.05:
+            text = "".join(chance.choices(characters, k=chance.randint(8, 20)))
+        yield f"{number},{text},{now - chance.randrange(30 * 86_400)}\n"
