@@ -91,7 +91,7 @@ def main(posts: int, folder: Path) -> None:
     configure(replace(Settings.from_env(), home=folder))
     for rig in (unbroken, broken):  # One Prefect server for all the runs. bf16 would add rounding noise of its own.
         rig.environment |= {"PREFECT_API_URL": os.environ["PREFECT_API_URL"], "UNCLOAK_PRECISION": "fp32"}
-    unbroken.run(*unbroken.training())
+    unbroken.run(*unbroken.training)
     shutil.copytree(unbroken.home / "mlflow", broken.home / "mlflow")
     shutil.copy(unbroken.deliver(posts), broken.inbox)
     unbroken.run("uncloak", "score")

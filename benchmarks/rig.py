@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Rig:
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("UNCLOAK_", "PREFECT_", "MLFLOW_"))}
         self.environment = inherited | {"UNCLOAK_HOME": str(self.home), "DO_NOT_TRACK": "1"}
 
+    @cached_property
     def training(self) -> list[str]:
         """The command that trains a two-layer model on the bundled sample."""
         backbone = self.folder / "backbone"

@@ -1,0 +1,102 @@
+"""Times every command and deployment that reads the crawl, on few posts and on many, with peak memory.
+
+    python benchmarks/scale.py --posts 100 100000 1000000
+    python benchmarks/scale.py --posts 100000 1000000 --only score
+
+The model is tiny and the posts are short, so the figures are those of everything around the model.
+"""
+
+import argparse
+import socket
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rig import MODEL, Cost, Rig
+
+EMPTY_FLOW = """
+from uncloak.flows.commands.arguments import start
+start()
+import prefect
+prefect.flow(lambda: None, name="empty")()
+"""
+Timings = Iterator[tuple[str, Cost]]
+
+
+def score(rig: Rig, crawl: Path) -> Timings:
+    yield "--help", rig.run("uncloak", "--help")
+    yield "(Prefect's start: an empty flow)", rig.run("python", "-c", EMPTY_FLOW)
+    yield "score", rig.run("uncloak", "score")
+    yield "score, nothing new", rig.run("uncloak", "score")
+    yield "score FILE --out, nothing new", rig.run("uncloak", "score", crawl, "--out", rig.folder / "out.parquet")
+
+
+def commands(rig: Rig, crawl: Path) -> Timings:
+    posts, terms = rig.folder / "posts.xlsx", rig.folder / "terms.xlsx"
+    for name, arguments in {
+        "status": [],
+        "report": [],
+        "review export": [posts],
+        "review import": [posts],
+        "lexicon refresh": [],
+        "lexicon review": [terms],
+        "lexicon list": [],
+        "evaluate": [MODEL],
+        "forget": ["7"],
+    }.items():
+        yield name, rig.run("uncloak", *name.split(), *arguments)
+
+
+def deployments(rig: Rig, crawl: Path) -> Timings:
+    """Memory is that of `uncloak up`, which holds both servers and the run."""
+    prefect = _free_port()
+    up = rig.start("uncloak", "up", "--prefect-port", prefect, "--mlflow-port", _free_port(), UNCLOAK_CRON="0 0 29 2 *")
+    api = {"PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api", "PREFECT_HOME": str(rig.folder / "prefect")}
+
+    def deployed(name: str) -> tuple[str, Cost]:
+        return name, rig.run("prefect", "deployment", "run", name, "--watch", "--watch-interval", 1, watch=up, **api)
+
+    try:
+        while up.poll() is None and "Ctrl-C" not in rig.log.read_text():
+            time.sleep(0.5)
+        time.sleep(5)  # It registers the deployments after it has spoken.
+        yield deployed("train-model/retrain")
+        yield "promote", rig.run("uncloak", "promote", f"{MODEL}/2")
+        yield deployed("score-posts/nightly")  # The new champion scores every post.
+        yield deployed("build-lexicon/refresh")
+        yield "rollback", rig.run("uncloak", "rollback", MODEL)
+    finally:
+        up.terminate()
+        up.wait()
+
+
+def dask(rig: Rig, crawl: Path) -> Timings:
+    rig.run(*rig.training, "--name", "on-dask")
+    yield "score --model, two Dask workers", rig.run("uncloak", "score", "--model", "on-dask", UNCLOAK_DASK="2")
+
+
+def _free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (commands, deployments, dask)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--posts", type=int, nargs="+", default=[100, 1_000_000])
+    parser.add_argument("--only", nargs="+", choices=["score", *parts], default=list(parts), help="score always runs")
+    given = parser.parse_args()
+    print("| Posts | Command | Seconds | Largest process, MB | All processes, MB |\n| --: | --- | --: | --: | --: |")
+    for posts in given.posts:
+        with tempfile.TemporaryDirectory() as folder:
+            rig = Rig(Path(folder))
+            rig.run(*rig.training)
+            crawl = rig.deliver(posts)
+            for part in (score, *(part for name, part in parts.items() if name in given.only)):
+                for name, cost in part(rig, crawl):
+                    print(f"| {posts:,} | {name} | {{:.1f}} | {{:.0f}} | {{:.0f}} |".format(*cost), flush=True)
+
+
+if __name__ == "__main__":
+    main()
