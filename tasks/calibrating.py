@@ -12,6 +12,7 @@ from uncloak.tasks.gate import predict
 from uncloak.tasks.registry import Registry, Version
 from uncloak.tasks.step import step
 from uncloak.warehouse import reviews
+from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import Warehouse
 
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 @step
 def calibrate_bundle(version: Version, precision: float, out: Path, settings: Settings) -> Bundle:
     """The sample is scored afresh, so it serves any version that has not learned from it."""
+    if version.reads_bio:
+        raise UncloakError(f"{version} scores reclaimed use, and review sheets only say what is hateful.")
     bundle = Bundle(Registry(settings).bundle_folder(version))
     learned = pq.read_table(bundle.sides, filters=[("split", "=", "train"), ("corpus", "=", reviews.CORPUS)])
     sample = reviews.random_sample(Warehouse(settings.home), version.languages, set(learned["text_key"].to_pylist()))

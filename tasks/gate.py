@@ -45,12 +45,14 @@ def judge(version: Version, registry: Registry, settings: Settings) -> Decision:
 
 def _against(champion: Version, version: Version, registry: Registry, settings: Settings) -> Decision:
     old, new = (Bundle(registry.bundle_folder(each)) for each in (champion, version))
-    if old.recipe.kind != new.recipe.kind or not set(champion.languages) <= set(version.languages):
+    same_output = (old.recipe.kind, champion.reads_bio) == (new.recipe.kind, version.reads_bio)
+    if not same_output or not set(champion.languages) <= set(version.languages):
         raise UncloakError(f"It gives {_task(version, new)}, and {champion} gives {_task(champion, old)}.")
     if _network(old) == _network(new):
         findings = f"It is the same network as {champion}."
     else:
-        examples, probes = frozen_slice(old, new, Warehouse(settings.home)), identity_probes(champion.languages)
+        examples = frozen_slice(old, new, Warehouse(settings.home))
+        probes = [] if champion.reads_bio else identity_probes(champion.languages)  # Its flags do not mean hate.
         log.info("Comparing %s with %s on %d posts", version, champion, len(examples) + len(probes))
         outcomes = (_outcomes(bundle, examples, probes, settings) for bundle in (old, new))
         on_slice, on_probes = zip(*outcomes, strict=True)
@@ -101,9 +103,9 @@ def identity_probes(languages: Sequence[str]) -> list[Example]:
 
 
 def predict(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> list[Annotation]:
-    """As the nightly would."""
+    """By the full model, which decides near any threshold. A fast tier has a gate and an audit of its own."""
     hardware = Hardware.choose(settings.device, settings.precision)
-    results = Predictor(bundle.folder, hardware, settings.fast_tier).annotate([example.text for example in examples])
+    results = Predictor(bundle.folder, hardware, fast_tier=False).annotate([example.text for example in examples])
     return [results[example.text][0] for example in examples]
 
 
@@ -121,4 +123,5 @@ def _network(bundle: Bundle) -> object:
 
 
 def _task(version: Version, bundle: Bundle) -> str:
-    return f"{bundle.recipe.kind} for {', '.join(version.languages)}"
+    output = "reclaimed use" if version.reads_bio else bundle.recipe.kind
+    return f"{output} for {', '.join(version.languages)}"
