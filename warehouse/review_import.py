@@ -42,11 +42,12 @@ class Imported:
 
 def import_sheet(warehouse: Warehouse, path: Path) -> Imported:
     """Store all of the sheet's verdicts, or none."""
-    rows = list(_rows(path))
+    if not (rows := list(_rows(path))):
+        raise UncloakError(f"{path} has no rows.")
     filled = [row for row in rows if _filled(row)]
     with warehouse.lock():
         posts = _posts(warehouse, [_cell(row.values, "ref").lower() for row in rows])
-        if rows and not posts:
+        if not posts:
             raise UncloakError(f"No ref in {path} is known here. Was it exported from another UNCLOAK_HOME?")
         reviews: dict[tuple[str, ...], Review] = {}
         gone = 0
