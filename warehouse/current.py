@@ -36,11 +36,15 @@ _SINCE, _OK = pl.col("since"), pl.col("status") == "ok"
 def record_champions(warehouse: Warehouse, champions: Iterable[tuple[str, int]], run_id: str) -> None:
     """Note which (name, version) pairs are in production, if that has changed. Call it under the lock."""
     versions = set(champions)
-    latest = warehouse.scan(CHAMPIONS).filter(_SINCE.eq(_SINCE.max())).select(_VERSION).collect()
-    if versions != set(latest.rows()):
+    if versions != current_champions(warehouse):
         lineage = {"since": datetime.now(UTC), "run_id": run_id}
         rows = ({"model": name, "model_version": number, **lineage} for name, number in sorted(versions))
         warehouse.append(CHAMPIONS, CHAMPIONS.from_rows(rows))
+
+
+def current_champions(warehouse: Warehouse) -> set[tuple[str, int]]:
+    """As of the last run. An alias that was moved since then counts from the next one."""
+    return set(warehouse.scan(CHAMPIONS).filter(_SINCE.eq(_SINCE.max())).select(_VERSION).collect().rows())
 
 
 def current_posts(warehouse: Warehouse) -> pl.LazyFrame:

@@ -77,7 +77,7 @@ def parse_posts(
         day_first, month_first = readings(time, zone) if time else (None, None)
         return {
             "source": _string(values, "source").strip() or options.source or columns.platform or "default",
-            "post_id": _post_id(values, columns.id) or text_fingerprint(text),
+            "post_id": exact_id(values, columns.id) or text_fingerprint(text),
             "text": text,
             "lang": lang,
             "lang_detected": declared is None,
@@ -112,7 +112,7 @@ def _string(values: Mapping[str, Any], column: str | None) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def _post_id(values: Mapping[str, Any], column: str | None) -> str:
+def exact_id(values: Mapping[str, Any], column: str | None) -> str:
     post_id = _string(values, column).strip()
     if _ROUNDED_ID.fullmatch(post_id):
         raise ValueError(f"the id {post_id} was rounded by a spreadsheet or a float column; export ids as text")
