@@ -88,7 +88,7 @@ def fit(scores: Array, hateful: Array, target: float, thresholds: Thresholds, tr
     slope, shift = _platt(logits, hateful)
     if slope <= 0:
         raise UncloakError("In the random sample, hateful posts score no higher than harmless ones. Retrain the model.")
-    flagged = _most_flags(logits, hateful, expit(slope * logits + shift), target)
+    flagged = _most_flags(logits, hateful, target)
     cut = logits[flagged - 1 : flagged + 1].mean()
     composed = replace(
         thresholds,
@@ -99,13 +99,10 @@ def fit(scores: Array, hateful: Array, target: float, thresholds: Thresholds, tr
     return OperatingPoint(target, composed, trained, posts, positives, flagged, int(hateful[:flagged].sum()))
 
 
-def _most_flags(logits: Array, hateful: Array, probabilities: Array, target: float) -> int:
-    """How many of the best-scored posts to flag.
-
-    The count alone would stop on a lucky run of hateful posts, so the fitted probabilities must agree.
-    """
+def _most_flags(logits: Array, hateful: Array, target: float) -> int:
+    """How many of the best-scored posts to flag. Taking the most favours a lucky run, so one false flag is added."""
     flags = np.arange(1, len(logits) + 1)
-    precision = np.minimum(hateful.cumsum(), probabilities.cumsum()) / flags
+    precision = hateful.cumsum() / (flags + 1)
     precision[(flags < MIN_EACH) | (np.diff(logits, append=-np.inf) == 0)] = 0  # No threshold parts equal scores.
     if precision.max() < target:
         raise UncloakError(
