@@ -14,6 +14,7 @@ review = typer.Typer(no_args_is_help=True, help="Export posts for moderators, an
 app.add_typer(review, name="review")
 
 Sheet = Annotated[Path, Argument(help="An .xlsx or .csv file.", resolve_path=True)]
+MOST = 10_000
 
 
 @app.command()
@@ -31,9 +32,9 @@ def report() -> None:
 def export_review(
     sheet: Sheet,
     lang: Annotated[str | None, Option(help="Only posts in this language.")] = None,
-    flagged: Annotated[int, Option(min=0, help="Flagged posts per language, the worst first.")] = 100,
-    unsure: Annotated[int, Option(min=0, help="Posts per language nearest the threshold.")] = 50,
-    random: Annotated[int, Option(min=0, help="Random posts per language, for calibration.")] = 200,
+    flagged: Annotated[int, Option(min=0, max=MOST, help="Flagged posts per language, the worst first.")] = 100,
+    unsure: Annotated[int, Option(min=0, max=MOST, help="Posts per language nearest the threshold.")] = 50,
+    random: Annotated[int, Option(min=0, max=MOST, help="Random posts per language, for calibration.")] = 200,
 ) -> None:
     """Write a sheet of flagged, least sure and random posts."""
     settings = start()
