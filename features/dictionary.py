@@ -1,41 +1,63 @@
 """Looks a post's syllables or words up in the hated speech dictionary (ViHateOff, equation 2)."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 import numpy as np
+import regex
 
-from uncloak.features.normalize import term_of
+from uncloak.features.letters import plain_letter, without_accents
+from uncloak.features.normalize import styling, term_of
 from uncloak.features.segment import Extent, inside
 from uncloak.features.tokens import Tokens
 from uncloak.warehouse.records import Entry, Hit, Span
 from uncloak.warehouse.windows import Array
 
+_term = lru_cache(maxsize=100_000)(term_of)
+
+
+def worth_reporting(entry: Entry) -> bool:
+    """Most entries are everyday syllables that once stood inside a longer insult."""
+    return entry.hateful_count >= max(2, 0.7 * entry.total_count)
+
+
+@lru_cache(maxsize=100_000)
+def _skeleton(unit: str) -> str:
+    return regex.sub(r"(\p{L})\1+", r"\1", without_accents("".join(map(plain_letter, term_of(unit)))))
+
 
 class Dictionary:
-    def __init__(self, lexicon: Iterable[Entry], form: str) -> None:
-        self._counts = {e.term: (e.hateful_count, e.total_count) for e in lexicon if e.form == form}
-        # Most entries are everyday syllables that once stood inside a longer insult. They are not worth showing.
-        self._reported = {term for term, (hateful, total) in self._counts.items() if hateful >= max(2, 0.7 * total)}
+    def __init__(self, lexicon: Sequence[Entry], form: str, disguises: bool) -> None:
+        """With `disguises`, a post without any accent is looked up in counts that ignore accents and stretching."""
+        entries = [entry for entry in lexicon if entry.form == form]
+        self._reported = {entry.term for entry in entries if worth_reporting(entry)}
+        self._disguises = disguises
+        self._counts: dict[Callable[[str], str], tuple[Counter[str], Counter[str]]] = {}
+        for key in (_term, _skeleton):
+            hateful, total = self._counts[key] = Counter(), Counter()
+            for entry in entries:
+                hateful[key(entry.term)] += entry.hateful_count
+                total[key(entry.term)] += entry.total_count
 
-    def mask(
-        self, text: str, units: Sequence[Extent], tokens: Tokens, graded: bool, own: Sequence[Span] | None
-    ) -> Array:
+    def mask(self, text: str, units: Sequence[Extent], tokens: Tokens, graded: bool, own: Sequence[Span] | None) -> Array:
         """Each token's weight. `own` are the post's gold spans, if its share of the counts is to be taken out.
 
         With them left in, the mask covers every gold span of a training post and the model learns to copy it.
         """
-        terms = [term_of(text[start:end]) for start, end in units]
+        key = _skeleton if self._disguises and without_accents(text) == text else _term
+        (hateful, total), terms = self._counts[key], [key(text[start:end]) for start, end in units]
         seen = Counter(terms if own is not None else ())
         marked = Counter(term for term, unit in zip(terms, units, strict=True) if own and inside(unit, own))
         weights = {}
         for term, (start, _) in zip(terms, units, strict=True):
-            hateful, total = self._counts.get(term, (0, 0))
-            if (hateful := hateful - marked[term]) > 0:
-                weights[start] = hateful / (total - seen[term] + 1) if graded else 1.0
+            if (others := hateful[term] - marked[term]) > 0:
+                weights[start] = others / (max(total[term] - seen[term], others) + 1) if graded else 1.0
         mask = np.array([weights.get(start, 0.0) for start in tokens.starts.tolist()], np.float32)
         return mask * (tokens.ends > tokens.starts)
 
-    def hits(self, text: str, units: Sequence[Extent]) -> list[Hit]:
-        found = ((start, end, term_of(text[start:end])) for start, end in units)
-        return [Hit(start, end, text[start:end], term) for start, end, term in found if term in self._reported]
+    def merged(self, hits: list[Hit], text: str, units: Sequence[Extent]) -> list[Hit]:
+        """`hits` and the dictionary's own, in order."""
+        found = ((start, end, text[start:end], _term(text[start:end])) for start, end in units)
+        own = [Hit(*place, (), styling(place[2])) for place in found if place[3] in self._reported]
+        return sorted([*hits, *own], key=lambda hit: (hit.start, -hit.end))

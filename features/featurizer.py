@@ -1,7 +1,8 @@
 """The one path from a post to model inputs, for training and scoring alike."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -9,11 +10,15 @@ import numpy as np
 
 from uncloak.features.dictionary import Dictionary
 from uncloak.features.glyphs import extend_atlas
-from uncloak.features.phrases import PhraseMatcher
+from uncloak.features.hearing import Hearing
+from uncloak.features.matcher import Matcher
+from uncloak.features.normalize import code_points
 from uncloak.features.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.priors import lexicon_priors
 from uncloak.features.segment import SEGMENTERS, Extent, syllables
-from uncloak.features.tokens import Tokenizer, Tokens
+from uncloak.features.shapes import NO_SHAPES, Shapes
+from uncloak.features.tokens import Tokenizer, TokenStream
+from uncloak.features.windowing import cut_windows
 from uncloak.warehouse.assets import Assets
 from uncloak.warehouse.examples import read_lexicon
 from uncloak.warehouse.licences import OWN
@@ -21,96 +26,123 @@ from uncloak.warehouse.preparation import FeatureSettings
 from uncloak.warehouse.records import Entry, Hit, Span
 from uncloak.warehouse.windows import ENGLISH_IDS, Array, Features, Window, read_glyphs
 
-VERSION = 1
+VERSION = 2
 """Part of the fingerprint of stored features. Raise it when the same inputs would give other features."""
+
+Units = Sequence[Sequence[Extent]]
+OwnSpans = Sequence[Sequence[Span] | None]
+
+
+@dataclass
+class Tables:
+    """What a featurizer keeps beside tokenizer and lexicon, so that it does the same on any machine."""
+
+    shapes: Shapes = field(default_factory=NO_SHAPES.copy)
+    pinyin: Sequence[str] = ()
+    hearing: Hearing | None = None
+    glyphs: dict[int, Array] = field(default_factory=dict)
 
 
 class Featurizer:
-    def __init__(
-        self,
-        settings: FeatureSettings,
-        tokenizer: Tokenizer,
-        lexicon: Sequence[Entry],
-        pinyin: Sequence[str] | None = None,
-        glyphs: dict[int, Array] | None = None,
-    ) -> None:
-        self.settings = settings
-        self.tokenizer = tokenizer
+    def __init__(self, settings: FeatureSettings, tokenizer: Tokenizer, lexicon: Sequence[Entry], tables: Tables) -> None:
+        self.settings, self.tokenizer, self._tables = settings, tokenizer, tables
         self._segment = SEGMENTERS.get(settings.unit, None if tokenizer.has_offsets else syllables)
-        self._dictionary = Dictionary(lexicon, settings.unit)
-        self._phrases = PhraseMatcher(lexicon)
+        self._dictionary = Dictionary(lexicon, settings.unit, settings.disguises)
+        self._matcher = Matcher(lexicon, tables.shapes if settings.disguises else None)
+        self._pinyin = Pinyin(tables.pinyin)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
         # terms that training posts attest, and the user's own. Hits are reported for all.
         shown = [e for e in lexicon if e.form == "phrase" and (e.total_count or OWN in e.source.split("+"))]
         self._shown = {entry.term for entry in shown}
         english = sorted((e for e in shown if e.lang == "en"), key=lambda entry: (-entry.total_count, entry.term))
         self._english = {entry.term: rank for rank, entry in enumerate(english[:ENGLISH_IDS])}
-        self._pinyin = Pinyin(pinyin or pinyin_vocabulary()) if settings.pinyin else None
-        self._glyphs = glyphs or {}
+
+    @classmethod
+    def learn(
+        cls, settings: FeatureSettings, tokenizer: Tokenizer, lexicon: Sequence[Entry], shapes: Shapes, train: Sequence[str]
+    ) -> Self:
+        featurizer = cls(settings, tokenizer, lexicon, Tables(shapes, pinyin_vocabulary() if settings.pinyin else ()))
+        if settings.hearing:
+            featurizer._tables.hearing = Hearing.learn(tokenizer.vocabulary(), featurizer._tokens(train)[0].ids)
+        return featurizer
 
     @classmethod
     def load(cls, settings: FeatureSettings, folder: Path) -> Self:
         assets = Assets(folder)
-        pinyin = json.loads(assets.pinyin.read_bytes()) if settings.pinyin else None
-        tokenizer = Tokenizer(assets.tokenizer, settings.lowercase)
-        return cls(settings, tokenizer, read_lexicon(assets.lexicon), pinyin, read_glyphs(assets.glyphs))
+        tables = Tables(
+            json.loads(assets.shapes.read_bytes()) if settings.disguises else NO_SHAPES,
+            json.loads(assets.pinyin.read_bytes()) if settings.pinyin else (),
+            Hearing.load(assets.hearing) if settings.hearing else None,
+            read_glyphs(assets.glyphs),
+        )
+        return cls(settings, Tokenizer(assets.tokenizer, settings), read_lexicon(assets.lexicon), tables)
 
     def save(self, assets: Assets) -> None:
         """Write the assets that are not warehouse tables."""
         self.tokenizer.save(assets.tokenizer)
-        if self._pinyin:
-            assets.pinyin.write_text(json.dumps(self._pinyin.vocabulary))
+        if self.settings.disguises:
+            assets.shapes.write_text(json.dumps(self._tables.shapes))
+        if self.settings.pinyin:
+            assets.pinyin.write_text(json.dumps(self._tables.pinyin))
+        if self._tables.hearing:
+            self._tables.hearing.save(assets.hearing)
 
     def __call__(
-        self, texts: Sequence[str], own_spans: Sequence[Sequence[Span] | None] | None = None
+        self, texts: Sequence[str], bios: Sequence[str | None] | None = None, own_spans: OwnSpans | None = None
     ) -> tuple[Features, list[list[Hit]]]:
         """Windows and lexicon hits. `own_spans` has the gold spans of posts that the dictionary was counted from."""
+        if not texts:
+            return Features([]), []
+        settings, (tokens, units), hits = self.settings, self._tokens(texts), self._matcher.hits(texts)
+        channels = self._channels(texts, tokens, units, hits, None if settings.mask_own_labels else own_spans)
+        size = settings.window - settings.bio_tokens - 2
+        posts = cut_windows(channels, tokens.bounds, size, settings.overlap, self.tokenizer.specials)
+        if settings.english:
+            self._add_english(posts, hits)
+        if settings.bio and bios:
+            self._add_biographies(posts, bios)
+        for text, found, extents in zip(texts, hits, units or (), strict=False):
+            found[:] = self._dictionary.merged(found, text, extents)
+        return Features(posts, self._tables.glyphs), hits
+
+    def _tokens(self, texts: Sequence[str]) -> tuple[TokenStream, Units | None]:
         units = [self._segment(text) for text in texts] if self._segment else None
-        posts, all_hits = [], []
-        for number, tokens in enumerate(self.tokenizer.encode(texts, units)):
-            text, extents = texts[number], units[number] if units else []
-            own = own_spans[number] if own_spans and not self.settings.mask_own_labels else None
-            hits = self._phrases.hits(text)
-            shown = [hit for hit in hits if hit.term in self._shown]
-            posts.append(list(self._windows(tokens, self._channels(text, extents, tokens, shown, own), shown)))
-            hits += self._dictionary.hits(text, extents)
-            all_hits.append(sorted(hits, key=lambda hit: (hit.start, -hit.end)))
-        return Features(posts, self._glyphs), all_hits
+        return self.tokenizer.encode(texts, units), units
 
     def _channels(
-        self, text: str, units: Sequence[Extent], tokens: Tokens, hits: Sequence[Hit], own: Sequence[Span] | None
+        self, texts: Sequence[str], tokens: TokenStream, units: Units | None, hits: list[list[Hit]], own: OwnSpans | None
     ) -> dict[str, Array]:
-        """The per-token fields of `Window`, over the whole post."""
+        """The per-token fields of `Window`, for all posts end to end."""
+        settings, posts = self.settings, range(len(texts))
         channels = {"input_ids": tokens.ids, "starts": tokens.starts, "ends": tokens.ends}
-
-        def by_first_character(values: Array) -> Array:
-            return np.append(values, 0).astype(np.int32)[np.where(tokens.ends > tokens.starts, tokens.starts, -1)]
-
-        if self.settings.mask != "none":
-            channels["lexicon_mask"] = self._dictionary.mask(text, units, tokens, self.settings.mask == "graded", own)
-        if self.settings.phrases:
-            channels["boundaries"], channels["categories"], channels["prior"] = lexicon_priors(tokens, hits)
-        if self._pinyin:
-            channels["pinyin_ids"] = by_first_character(self._pinyin.ids(text))
-        if self.settings.glyphs:
-            channels["glyph_ids"] = by_first_character(np.frombuffer(text.encode("utf-32-le"), np.int32))
-            extend_atlas(self._glyphs, [0, *channels["glyph_ids"].tolist()])
+        if settings.mask != "none" and units:
+            graded = settings.mask == "graded"
+            masks = [self._dictionary.mask(texts[n], units[n], tokens.post(n), graded, own[n] if own else None) for n in posts]
+            channels["lexicon_mask"] = np.concatenate(masks)
+        if settings.phrases:
+            priors = [lexicon_priors(tokens.post(n), [h for h in hits[n] if h.term in self._shown]) for n in posts]
+            channels |= zip(("boundaries", "categories", "prior"), map(np.concatenate, zip(*priors, strict=True)), strict=True)
+        if hearing := self._tables.hearing:
+            first = np.diff(tokens.spread(np.arange(len(texts))), prepend=-1) > 0
+            channels["sound_ids"], channels["heard_ids"] = hearing.sounds[tokens.ids], hearing.heard(tokens.ids, first)
+        if settings.pinyin:
+            channels["pinyin_ids"] = tokens.by_first_character(texts, np.concatenate(list(map(self._pinyin.ids, texts))))
+        if settings.glyphs:
+            channels["glyph_ids"] = tokens.by_first_character(texts, code_points("".join(texts)))
+            extend_atlas(self._tables.glyphs, [0, *np.unique(channels["glyph_ids"]).tolist()])
         return channels
 
-    def _windows(self, tokens: Tokens, channels: dict[str, Array], hits: Sequence[Hit]) -> Iterator[Window]:
-        size = self.settings.window - 2
-        last = max(len(tokens.ids) - size, 0)
-        for first in (*range(0, last, size - self.settings.overlap), last):
-            window = Window(**{name: _framed(values[first : first + size]) for name, values in channels.items()})
-            window.input_ids[0], window.input_ids[-1] = self.tokenizer.first, self.tokenizer.last
-            if self.settings.english:
-                near = (hit.term for hit in hits if window.starts[1] < hit.end and hit.start < window.ends[-2])
+    def _add_english(self, posts: list[list[Window]], hits: list[list[Hit]]) -> None:
+        for windows, found in zip(posts, hits, strict=True):
+            for window in windows:
+                near = (hit.term for hit in found if window.starts[1] < hit.end and hit.start < window.ends[-2])
                 window.english_ids = np.array(sorted({self._english[t] for t in near if t in self._english}), np.int32)
-            yield window
 
-
-def _framed(values: Array) -> Array:
-    """`values`, flat, with a row of zeros at each end for the special tokens."""
-    framed = np.zeros((len(values) + 2, *values.shape[1:]), values.dtype)
-    framed[1:-1] = values
-    return framed.ravel()
+    def _add_biographies(self, posts: list[list[Window]], bios: Sequence[str | None]) -> None:
+        """Each window is followed by the start of its author's biography, and a second separator."""
+        tokens, _ = self._tokens([bio or "" for bio in bios])
+        for number, windows in enumerate(posts):
+            ids = np.append(tokens.post(number).ids[: self.settings.bio_tokens - 1], self.tokenizer.specials[1])
+            for window in windows if len(ids) > 1 else ():
+                window.input_ids = np.append(window.input_ids, ids).astype(np.int32)
+                window.starts, window.ends = (np.pad(offsets, (0, len(ids))) for offsets in (window.starts, window.ends))

@@ -20,9 +20,11 @@ _UNASSIGNED = 0x10FFFE
 
 def extend_atlas(atlas: dict[int, Array], codes: Iterable[int]) -> None:
     """Draw the characters that `atlas` lacks. Those it has stay as they are: rendering varies between machines."""
-    for code in set(codes) - atlas.keys():
+    missing = set(codes) - atlas.keys()
+    box = _draw(_UNASSIGNED) if missing else None
+    for code in missing:
         bitmap = _draw(code) if code else None
-        in_font = bitmap is not None and not np.array_equal(bitmap, _draw(_UNASSIGNED))
+        in_font = bitmap is not None and not (bitmap == box).all()
         atlas[code] = np.asarray(bitmap) if in_font else np.zeros((GLYPH_SIZE, GLYPH_SIZE), np.uint8)
 
 

@@ -1,18 +1,26 @@
-"""Finds a gazetteer's phrases in a post."""
+"""Finds a gazetteer's phrases as they are listed."""
 
 from collections.abc import Iterable
-from functools import cache
 from itertools import accumulate
-from typing import Any
+from typing import NamedTuple
 
 import regex
 from ahocorasick_rs import AhoCorasick
 
-from uncloak.features.normalize import FOLDED
-from uncloak.warehouse.records import Entry, Hit
+from uncloak.features.chinese_words import words
+from uncloak.warehouse.records import Entry
 
-_HAN = regex.compile(r"\p{Han}")
+_TWO_HAN = regex.compile(r"\p{Han}{2}")
 _SPELLED = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Nd}]{2}")
+
+
+class Match(NamedTuple):
+    """A hit, in the offsets of the folded text."""
+
+    start: int
+    end: int
+    entry: Entry
+    disguise: str | None = None
 
 
 class PhraseMatcher:
@@ -20,43 +28,23 @@ class PhraseMatcher:
         self._entries = [entry for entry in lexicon if entry.form in ("phrase", "allowed")]
         self._automaton = AhoCorasick([entry.term for entry in self._entries])
 
-    def hits(self, text: str) -> list[Hit]:
-        """Every occurrence, nested ones too, that stands between word boundaries and in no allowed phrase."""
-        if not self._entries:
-            return []
-        folded = FOLDED.align(text)
-        matches = self._automaton.find_matches_as_indexes(folded.text, overlapping=True)
-        if not matches:
-            return []
-        cuts = _word_boundaries(folded.text)
-        allowed_until = 0
-        hits = []
-        for number, start, end in sorted(matches, key=lambda m: (m[1], -m[2], self._entries[m[0]].form)):
+    def matches(self, folded: str) -> list[Match]:
+        """Every allowed phrase, and every term that stands between word boundaries, nested ones too."""
+        found, cuts = [], set[int]()
+
+        def is_edge(place: int) -> bool:
+            if not place or not _TWO_HAN.match(folded, place - 1):
+                return not inside_a_spelled_word(folded, place)
+            if not cuts:
+                cuts.update(accumulate(map(len, words(folded))))
+            return place in cuts
+
+        for number, start, end in self._automaton.find_matches_as_indexes(folded, overlapping=True):
             entry = self._entries[number]
-            if entry.form == "allowed":
-                allowed_until = max(allowed_until, end)
-            elif end > allowed_until and _is_edge(folded.text, start, cuts) and _is_edge(folded.text, end, cuts):
-                start, end = folded.original(start, end)
-                hits.append(Hit(start, end, text[start:end], entry.term, entry.categories))
-        return hits
+            if entry.form == "allowed" or (is_edge(start) and is_edge(end)):
+                found.append(Match(start, end, entry))
+        return found
 
 
-def _is_edge(text: str, place: int, cuts: set[int]) -> bool:
-    around = text[max(place - 1, 0) : place + 1]
-    return place in cuts if len(_HAN.findall(around)) == 2 else not _SPELLED.match(around)
-
-
-def _word_boundaries(text: str) -> set[int]:
-    # The hidden Markov model would glue unknown slang to its neighbours.
-    return set(accumulate(map(len, _jieba().cut(text, HMM=False)))) if _HAN.search(text) else set()
-
-
-@cache
-def _jieba() -> Any:
-    import jieba
-
-    # Loaded by hand because jieba's own start-up unmarshals a cache from the shared temporary folder.
-    segmenter = jieba.Tokenizer()
-    segmenter.FREQ, segmenter.total = segmenter.gen_pfdict(segmenter.get_dict_file())
-    segmenter.initialized = True
-    return segmenter
+def inside_a_spelled_word(text: str, place: int) -> bool:
+    return bool(place and _SPELLED.match(text, place - 1))

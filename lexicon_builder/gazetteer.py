@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from uncloak.features.normalize import term_of
-from uncloak.features.phrases import PhraseMatcher
-from uncloak.lexicon_builder.word_lists import LISTS, own_list, public_list
+from uncloak.features.matcher import Matcher
+from uncloak.lexicon_builder.word_lists import LISTS, PARTS, own_list, public_list
 from uncloak.warehouse.downloads import SOURCES
 from uncloak.warehouse.errors import unknown
 from uncloak.warehouse.licences import NON_COMMERCIAL, OWN, strictest
@@ -39,8 +39,10 @@ def listed_terms(wanted: LexiconSettings, lang: str, data_licence: str, settings
     entries = [entry for file in wanted.files for entry in own_list(Path(file), lang)]
     own = {entry.term for entry in entries}
     for name in wanted.lists:
+        if name == PARTS:
+            continue
         if name not in LISTS:
-            raise unknown("word list", name, LISTS)
+            raise unknown("word list", name, [*LISTS, PARTS])
         if SOURCES[name].licence in NON_COMMERCIAL and not (wanted.non_commercial or data_licence in NON_COMMERCIAL):
             log.info("Left out the non-commercial list %s; --set lexicon.non_commercial=true adds it", name)
         else:
@@ -53,11 +55,10 @@ def gazetteer(listed: Iterable[Entry], train: Sequence[Example]) -> list[Entry]:
     for entry in listed:
         namesakes[entry.form, entry.term].append(entry)
     entries = [_merge(namesakes[key]) for key in sorted(namesakes)]
-    matcher = PhraseMatcher(entries)
     total: Counter[str] = Counter()
     hateful: Counter[str] = Counter()
-    for example in train:
-        terms = {hit.term for hit in matcher.hits(example.text)}
+    for example, hits in zip(train, Matcher(entries).hits([example.text for example in train]), strict=True):
+        terms = {hit.term for hit in hits}
         total.update(terms)
         hateful.update(terms if example.gold.score else ())
     return [replace(entry, hateful_count=hateful[entry.term], total_count=total[entry.term]) for entry in entries]

@@ -40,6 +40,15 @@ LISTS: dict[str, tuple[str, Callable[[Settings], Listed]]] = {
 }
 
 
+PARTS = "chaizi"
+"""The one list that has no terms, but the parts that characters can be split into."""
+
+
+def character_parts(settings: Settings) -> dict[str, list[list[str]]]:
+    rows = (line.split("\t") for line in fetch(PARTS, "chaizi-jt.txt", settings).read_text("utf-8").splitlines())
+    return {character: [way.split() for way in ways] for character, *ways in rows}
+
+
 def public_list(name: str, settings: Settings) -> list[Entry]:
     lang, read = LISTS[name]
     return [

@@ -9,3 +9,5 @@ class Assets:
         self.lexicon = folder / "lexicon.parquet"
         self.glyphs = folder / "glyphs.parquet"
         self.pinyin = folder / "pinyin.json"
+        self.shapes = folder / "shapes.json"
+        self.hearing = folder / "hearing.npz"

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from uncloak.warehouse.examples import text_key
-from uncloak.warehouse.records import Annotation, Example, Span
+from uncloak.warehouse.records import Example
 from uncloak.warehouse.windows import Features
 
 
@@ -15,7 +15,7 @@ def check_data(examples: Sequence[Example], features: Features) -> dict[str, int
         twins[text_key(example.text)].append(example)
         starts = {start for window in windows for start in window.starts[window.visible].tolist()}
         ends = {end for window in windows for end in window.ends[window.visible].tolist()}
-        for span in _spans(example.gold):
+        for span in example.gold.all_spans():
             gold_spans += 1
             absent += not span.located
             off_tokens += span.located and not (span.start in starts and span.end in ends)
@@ -27,7 +27,3 @@ def check_data(examples: Sequence[Example], features: Features) -> dict[str, int
         "spans_not_in_text": absent,
         "spans_off_token_edges": off_tokens,
     }
-
-
-def _spans(gold: Annotation) -> list[Span]:
-    return [*(gold.spans or ()), *(span for quad in gold.quads or () for span in (quad.target, quad.argument) if span)]

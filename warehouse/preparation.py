@@ -11,10 +11,14 @@ class SplitSettings:
     validation: float = 0.2
     test: float = 0.1
     seed: int = 42
+    folds: int = 0
+    fold: int = 0
 
     def __post_init__(self) -> None:
         if self.validation <= 0 or self.validation + self.test >= 1:
             raise UncloakError("split.validation must be above 0, and with split.test it must leave posts to train on.")
+        if self.folds == 1 or self.fold >= max(self.folds, 1):
+            raise UncloakError("split.folds must be 0 or at least 2, and split.fold must be below it.")
 
 
 @dataclass(frozen=True)
@@ -38,9 +42,31 @@ class FeatureSettings:
     pinyin: bool = False
     glyphs: bool = False
     english: bool = False
+    plain: Literal["none", "letters", "chinese"] = "none"
+    disguises: bool = False
+    hearing: bool = False
+    bio: bool = False
+
+    @property
+    def bio_tokens(self) -> int:
+        return self.window // 4 * self.bio
 
     def __post_init__(self) -> None:
         if self.window < 8 or self.overlap * 2 > self.window:
             raise UncloakError("features.window must be at least 8, and at least twice features.overlap.")
         if self.mask != "none" and self.unit == "token":
             raise UncloakError("features.mask needs features.unit to be syllable or word.")
+        if self.bio and (self.mask != "none" or self.phrases or self.pinyin or self.glyphs or self.hearing):
+            raise UncloakError("features.bio cannot be combined with mask, phrases, pinyin, glyphs or hearing.")
+
+
+@dataclass(frozen=True)
+class DisguiseSettings:
+    copies: int = 0
+    share: float = 0.5
+    sample: int = 500
+    hatecheck: bool = True
+
+    def __post_init__(self) -> None:
+        if self.share > 1:
+            raise UncloakError("disguise.share must be at most 1.")

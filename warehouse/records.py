@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 Kind = Literal["labels", "spans", "quads"]
 Split = Literal["train", "validation", "test"]
@@ -29,6 +29,9 @@ class Span:
     def located(self) -> bool:
         return self.start >= 0
 
+    def to_row(self) -> dict[str, Any]:
+        return {"start": self.start, "end": self.end, "text": self.text, "score": self.score}
+
 
 @dataclass(frozen=True, slots=True)
 class Quad:
@@ -44,6 +47,10 @@ class Quad:
     def from_row(cls, row: Mapping[str, Any]) -> Self:
         target = Span(**row["target"]) if row["target"] else None
         return cls(target, Span(**row["argument"]), tuple(row["groups"]), row["hateful"], row["score"])
+
+    def to_row(self) -> dict[str, Any]:
+        places = {"target": self.target and self.target.to_row(), "argument": self.argument.to_row()}
+        return places | {"groups": self.groups, "hateful": self.hateful, "score": self.score}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +70,17 @@ class Annotation:
             None if quads is None else tuple(map(Quad.from_row, quads)),
         )
 
+    def to_row(self) -> dict[str, Any]:
+        return {
+            "score": self.score,
+            "spans": self.spans and [span.to_row() for span in self.spans],
+            "quads": self.quads and [quad.to_row() for quad in self.quads],
+        }
+
+    def all_spans(self) -> list[Span]:
+        """Its own, and those of its quadruples."""
+        return [*(self.spans or ()), *(s for quad in self.quads or () for s in (quad.target, quad.argument) if s)]
+
     def has(self, kind: Kind) -> bool:
         return {"labels": self.score, "spans": self.spans, "quads": self.quads}[kind] is not None
 
@@ -75,6 +93,18 @@ class Example:
     gold: Annotation
     corpus: str
     split: Split | None = None
+    bio: str | None = None
+    lang: str | None = None
+    term: str | None = None
+    group: str | None = None
+
+
+class Variant(NamedTuple):
+    """A text beyond the labelled posts; `tables.VARIANTS` describes the fields."""
+
+    example: Example
+    kind: str
+    origin: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,13 +118,16 @@ class Hit:
     categories: tuple[str, ...] = ()
     disguise: str | None = None
 
+    def to_row(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__}
+
 
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One row of a lexicon; `tables.LEXICONS` describes the fields."""
 
     term: str
-    form: Literal["syllable", "word", "phrase", "allowed"]
+    form: Literal["syllable", "word", "phrase", "allowed", "everyday"]
     lang: str
     source: str
     licence: str

@@ -54,12 +54,13 @@ class TableSpec:
         pq.write_table(self.conform(table), path, compression="zstd")
 
     def read(self, path: Path) -> pa.Table:
+        """The file in today's format. Columns that are newer than it are null."""
         self.check_version(path)
-        return pq.read_table(path)
+        return pq.read_table(path, schema=self.schema)
 
     def check_version(self, path: Path) -> None:
         found = (pq.read_schema(path).metadata or {}).get(VERSION_KEY)
         if found is None:
             raise UncloakError(f"{path} was not written by uncloak. Move it out of the {self.name} table.")
-        if int(found) != self.version:
+        if int(found) > self.version:
             raise UncloakError(f"{path} has format {int(found)}; this release reads {self.version}. Upgrade uncloak.")

@@ -3,12 +3,15 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.examples import text_key
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.preparation import SplitSettings
 from uncloak.warehouse.records import SIDES, Example, Split
+
+Side = TypeVar("Side")
 
 
 def stratum(example: Example) -> dict[str, str]:
@@ -40,26 +43,28 @@ def assign_sides(examples: Sequence[Example], settings: SplitSettings, earlier: 
 
 def _complete(examples: list[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
     """Carve the sides that the corpus lacks out of its training posts."""
+    if settings.folds:
+        folds = _mdss(examples, dict.fromkeys(range(settings.folds), 1 / settings.folds), settings.seed, {})
+        examples = [replace(e, split="test" if f == settings.fold else None) for e, f in zip(examples, folds, strict=True)]
     given = {example.split for example in examples}
     wanted: dict[Split, float] = {"validation": settings.validation, "test": settings.test}
     shares = {side: share for side, share in wanted.items() if side not in given}
     shares["train"] = 1 - sum(shares.values())
-    pool = [example for example in examples if example.split in (None, "train")]
-    sides = _mdss(pool, shares, settings.seed, earlier)
-    return [replace(e, split=sides[text_key(e.text)]) if e.split in (None, "train") else e for e in examples]
+    sides = iter(_mdss([e for e in examples if e.split in (None, "train")], shares, settings.seed, earlier))
+    return [replace(e, split=next(sides)) if e.split in (None, "train") else e for e in examples]
 
 
-def _mdss(
-    examples: list[Example], shares: Mapping[Split, float], seed: int, earlier: Mapping[str, Split]
-) -> dict[str, Split]:
+def _mdss(examples: list[Example], shares: Mapping[Side, float], seed: int, earlier: Mapping[str, Side]) -> list[Side]:
     """Walk the strata in order, dealing each group of duplicates to the side that is furthest below its share.
 
     Shortfalls carry over from one stratum to the next, so many tiny strata do not skew the totals by rounding.
     """
+    texts = [text_key(example.text) for example in examples]
+    keys = [f"group {e.group}" if e.group else text for e, text in zip(examples, texts, strict=True)]
     twins: dict[str, list[Example]] = defaultdict(list)
-    for example in examples:
-        twins[text_key(example.text)].append(example)
-    sides = {key: earlier[key] for key in twins if earlier.get(key) in shares}
+    for key, example in zip(keys, examples, strict=True):
+        twins[key].append(example)
+    sides = {key: earlier[text] for key, text in zip(keys, texts, strict=True) if earlier.get(text) in shares}
 
     def order(key: str) -> tuple[object, ...]:
         place = min(tuple(stratum(twin).values()) for twin in twins[key])
@@ -70,7 +75,7 @@ def _mdss(
         for side, share in shares.items():
             owed[side] += share * len(twins[key])
         owed[sides.setdefault(key, max(owed, key=owed.__getitem__))] -= len(twins[key])
-    return sides
+    return [sides[key] for key in keys]
 
 
 def _without_leaks(examples: list[Example]) -> list[Example]:

@@ -87,12 +87,14 @@ INGESTS = TableSpec(
 )
 
 VERDICT = (
-    Column("status", TEXT, "`ok`, `empty` or `unsupported_language`. Unless `ok`, the model's outputs are null."),
-    Column("score", pa.float64(), "The model's probability that the post is hateful or offensive.", nullable=True),
-    Column("flagged", pa.bool_(), "Whether `score` reaches the model's threshold.", nullable=True),
+    Column("status", TEXT, "`ok`, `empty`, `unsupported_language` or `no_term`. Unless `ok`, the outputs are null."),
+    Column("score", pa.float64(), "The probability of hate or offence; for `reclaim`, of reclaimed use.", nullable=True),
+    Column("flagged", pa.bool_(), "Whether `score` reaches the threshold. Null for `reclaim`.", nullable=True),
     Column("spans", SPANS, "Offending stretches, from span models.", nullable=True),
     Column("quads", QUADS, "Target, argument, groups and hatefulness, from quadruple models.", nullable=True),
     Column("lexicon_hits", HITS, "Entries of the model's lexicon that occur in the post.", nullable=True),
+    Column("reclaimed", pa.bool_(), "For `reclaim`: whether `score` reaches the threshold.", nullable=True),
+    Column("scored_by", TEXT, "The tier that decided: `full` or `fast`.", nullable=True),
 )
 
 SCORES = TableSpec(
@@ -103,23 +105,25 @@ SCORES = TableSpec(
     (
         _SOURCE,
         _POST_ID,
-        Column("input_hash", TEXT, "Fingerprint of what the model was given: text and language."),
+        Column("input_hash", TEXT, "That of the post. For `reclaim`, which reads the biography, its `content_hash`."),
         Column("model", TEXT, "Registered model name in MLflow."),
         Column("model_version", pa.int32(), "Its version."),
         *VERDICT,
-        Column("reclaimed", pa.bool_(), "Reserved for models of reclaimed slurs; null.", nullable=True),
-        Column("scored_by", TEXT, "The tier that decided: `full`.", nullable=True),
         _LANG,
         Column("scored_at", TIME, "When the row was written."),
         _RUN_ID,
     ),
 )
 
-_EXAMPLE = Column("example", pa.int32(), "The labelled post's position in its split file.")
+_EXAMPLE = Column("example", pa.int32(), "The post's position in its file of `splits` or `variants`.")
+_GOLD = (
+    Column("spans", SPANS, "Gold spans.", nullable=True),
+    Column("quads", QUADS, "Gold quadruples; offsets are -1 where a string is not in the post.", nullable=True),
+)
 
 SPLITS = TableSpec(
     "splits",
-    1,
+    2,
     "Labelled posts with their side. One file per version of a data set.",
     ("split_id", "example"),
     (
@@ -130,9 +134,31 @@ SPLITS = TableSpec(
         Column("split", TEXT, "`train`, `validation` or `test`."),
         Column("text_key", TEXT, "Fingerprint of the text without case and spacing; duplicates share it."),
         Column("text", TEXT, "The post."),
-        Column("score", pa.float64(), "1 if hateful or offensive, else 0."),
-        Column("spans", SPANS, "Gold spans.", nullable=True),
-        Column("quads", QUADS, "Gold quadruples; offsets are -1 where a string is not in the post.", nullable=True),
+        Column("score", pa.float64(), "1 if hateful or offensive, or for `reclaim` if reclaimed; else 0."),
+        *_GOLD,
+        Column("bio", TEXT, "The author's biography, for `reclaim`.", nullable=True),
+        Column("lang", TEXT, "The post's language, for `reclaim`.", nullable=True),
+        Column("term", TEXT, "The slur in question, for `reclaim`.", nullable=True),
+        Column("group", TEXT, "Posts that share it stay on one side.", nullable=True),
+    ),
+)
+
+VARIANTS = TableSpec(
+    "variants",
+    1,
+    "Disguised copies of labelled posts, test suites, and texts for the fast tier. One file per version.",
+    ("variants_id", "example"),
+    (
+        Column("variants_id", TEXT, "Fingerprint of split, lexicon, crawl sample and settings; the file's name."),
+        Column("example", pa.int32(), "The text's position in this file."),
+        Column("origin", pa.int32(), "The position in the split file of the post that it disguises.", nullable=True),
+        Column("kind", TEXT, "The disguise; HateCheck's function and target; or `crawl` or `splice`."),
+        Column("corpus", TEXT, "Where the post or the suite is from."),
+        Column("split", TEXT, "The side; null for a text without a label.", nullable=True),
+        Column("text_key", TEXT, "That of the post that it disguises, or else its own."),
+        Column("text", TEXT, "The text."),
+        Column("score", pa.float64(), "1 if hateful or offensive, else 0.", nullable=True),
+        *_GOLD,
     ),
 )
 
@@ -144,7 +170,7 @@ LEXICONS = TableSpec(
     (
         Column("lexicon_id", TEXT, "Fingerprint of the training posts, lists and settings; the file's name."),
         Column("term", TEXT, "The term, in NFKC and lower case."),
-        Column("form", TEXT, "`syllable` or `word` (mined from spans), `phrase` (listed) or `allowed`."),
+        Column("form", TEXT, "`syllable` or `word` (from spans), `phrase`, `allowed`, or `everyday` (no disguise)."),
         Column("lang", TEXT, "Language of the term."),
         Column("source", TEXT, "The corpora or lists that gave the term, joined by `+`."),
         Column("licence", TEXT, "The strictest licence among them."),
@@ -157,8 +183,8 @@ LEXICONS = TableSpec(
 
 FEATURES = TableSpec(
     "features",
-    1,
-    "Model inputs, a row per window of a labelled post. Lists have an item per token unless noted.",
+    2,
+    "Model inputs, a row per window of a labelled post or a variant. Lists have an item per token unless noted.",
     ("features_id", "example", "window"),
     (
         Column("features_id", TEXT, "Fingerprint of split, lexicon, tokenizer and settings; the file's name."),
@@ -174,6 +200,8 @@ FEATURES = TableSpec(
         Column("pinyin_ids", INTS, "Syllable and tone; 0 if the token has no reading.", nullable=True),
         Column("glyph_ids", INTS, "Code point to look up in `glyphs`; 0 for none.", nullable=True),
         Column("english_ids", INTS, "An item per English term in the window: its rank in the lexicon.", nullable=True),
+        Column("sound_ids", INTS, "The token's sound without tone or accents, by rank; 0 for none.", nullable=True),
+        Column("heard_ids", INTS, "The token that the sounds around it usually stand for.", nullable=True),
     ),
 )
 
@@ -189,4 +217,4 @@ GLYPHS = TableSpec(
     ),
 )
 
-TABLES = (POSTS, SCORES, REJECTS, INGESTS, SPLITS, LEXICONS, FEATURES, GLYPHS)
+TABLES = (POSTS, SCORES, REJECTS, INGESTS, SPLITS, VARIANTS, LEXICONS, FEATURES, GLYPHS)

@@ -32,6 +32,8 @@ class Window:
     pinyin_ids: Array | None = None
     glyph_ids: Array | None = None
     english_ids: Array | None = None
+    sound_ids: Array | None = None
+    heard_ids: Array | None = None
 
     def __len__(self) -> int:
         return len(self.input_ids)
@@ -56,11 +58,14 @@ class Features:
         return type(self)([self.posts[post] for post in posts], self.glyphs)
 
     def to_table(self) -> pa.Table:
-        return tables.FEATURES.from_rows(
-            {"example": example, "window": number} | {name: getattr(window, name) for name in _CHANNELS}
-            for example, windows in enumerate(self.posts)
-            for number, window in enumerate(windows)
-        )
+        windows = [window for post in self.posts for window in post]
+        columns = {
+            "features_id": [None] * len(windows),
+            "example": [example for example, post in enumerate(self.posts) for _ in post],
+            "window": [number for post in self.posts for number in range(len(post))],
+        }
+        channels = {name: [getattr(window, name) for window in windows] for name in _CHANNELS}
+        return pa.table(columns | channels, tables.FEATURES.schema)
 
     @classmethod
     def read(cls, path: Path, glyphs: Mapping[int, Array]) -> Self:

@@ -1,0 +1,141 @@
+"""Decides whether a stretch that is spelled or sounds like a term is that term in disguise, and names the disguise."""
+
+import math
+import unicodedata
+from itertools import groupby
+
+import regex
+
+from uncloak.features.chinese_words import surprise
+from uncloak.features.letters import HAN, INVISIBLE, plain_letter, simplified, without_accents
+from uncloak.features.spellings import SHAPE
+from uncloak.warehouse.licences import OWN
+from uncloak.warehouse.records import Entry
+
+SURPRISE = {"homophone": 15.0, "near_homophone": 20.0, "look_alike": 19.0, "split": 17.0, "initials": 15.0}
+"""How unlikely a stretch must be as everyday Chinese, in nats, before it is read as a disguise of this kind."""
+CONTEXT = 3
+
+_CLAUSE = regex.compile(r"[,。!?;:、…()“”《》【】\"]|\. ")
+_LATIN = regex.compile(r"\p{Latin}")
+_PICTURE = regex.compile(r"\p{Extended_Pictographic}")
+_VIETNAMESE_ACCENT = regex.compile(r"đ|([a-z])([\u0300-\u0303\u0306\u0309\u031b\u0323]+)")
+_EVERYDAY_LATIN = regex.compile(
+    r"[a-z]|ok|tv|pc|pk|ps|vs|hr|it|ai|ip|id|qq|wx|pm|am|kg|km|cm|mm|ml|ct|cp|jk|dj|mv|cd|hk|tw|us|uk|jj|gg|hh+|yy|xx+"
+    r"|bb|dd|ww+|ms|mr|by|my|he|we|me|be|no|so|to|do|go|lz|ls|up|bgm|app|nba|cba|ktv|kfc|gdp|ceo|cpu|dna|ppt|pdf|bbc"
+    r"|cnn|cctv|lgbt|http|html|jpg|png|txt|xswl|yyds|yysy|nsdd|u1s1|why|try|dry|fly|sky|cry|shy|gym"
+    r"|made|make|like|nine|name|line|mine|time|take|here|women|change|china|long|song|sure|pure|date|late|hate|dance"
+)
+
+
+def spelled_disguise(text: str, start: int, end: int, entry: Entry, spelling: str, disguise: str | None) -> str | None:
+    """For `text[start:end]`, which has the shape of `spelling`. `text` is in NFKC and lower case."""
+    found = text[start:end]
+    bare, wanted = found.translate(SHAPE), spelling.translate(SHAPE)
+    if not _holds_together(text, start, end, spelling) or ("*" in spelling and "*" not in found):
+        return None
+    if HAN.search(entry.term):
+        if bare != wanted or (disguise == "initials" and not _initials(text, start, end, entry)):
+            return None
+        if disguise in SURPRISE and HAN.search(found) and not _unexpected(text, start, end, entry, disguise):
+            return None
+        if not disguise and not _unexpected_at_edges(text, start, end):
+            return None
+    elif not _same_word(found, bare, wanted, entry, disguise):
+        return None
+    return disguise or _difference(found, bare, entry.term)
+
+
+def heard_disguise(text: str, start: int, end: int, entry: Entry, disguise: str | None) -> str | None:
+    """For `text[start:end]`, which sounds like the term, or nearly so if `disguise` says that."""
+    found = text[start:end]
+    if _CLAUSE.search(found):
+        return None
+    if _LATIN.search(found) and not _LATIN.search(entry.term):
+        long_enough = HAN.search(found) or len(found) > 3
+        return "pinyin" if long_enough and not disguise and not _EVERYDAY_LATIN.fullmatch(found) else None
+    if _PICTURE.search(found):
+        # A row of emoji is decoration, and says something by chance.
+        return "emoji" if HAN.search(found) and not disguise and " " not in found else None
+    if " " in found or sum(map(str.isalnum, found)) != len(entry.term) or not HAN.search(found):
+        return None
+    disguise = disguise or "homophone"
+    return disguise if _unexpected(text, start, end, entry, disguise) else None
+
+
+def _unexpected(text: str, start: int, end: int, entry: Entry, disguise: str) -> bool:
+    """Whether the stretch is rare as everyday Chinese, alone and between its neighbours."""
+    found = simplified(text[start:end])
+    # A term that is often used is also often disguised, and one that shares characters is the likelier source.
+    doubt = SURPRISE[disguise] - 0.5 * math.log1p(entry.hateful_count) - (not set(found).isdisjoint(entry.term))
+    return surprise(found) > doubt and _surprise_in_context(text, start, end) > doubt
+
+
+def _surprise_in_context(text: str, start: int, end: int) -> float:
+    before, after = text[max(start - CONTEXT, 0) : start], text[end : end + CONTEXT]
+    return surprise(before + text[start:end] + after) - surprise(before) - surprise(after)
+
+
+def _unexpected_at_edges(text: str, start: int, end: int) -> bool:
+    """Whether neither end of the stretch belongs to a neighbouring word."""
+    first = max(start - CONTEXT, 0)
+    around = simplified(text[first : end + CONTEXT])
+    return _surprise_in_context(around, start - first, end - first) > surprise(around[start - first : end - first]) - 1
+
+
+def _holds_together(text: str, start: int, end: int, spelling: str) -> bool:
+    """Spaces and punctuation part words and clauses, unless they stand between all the letters."""
+    found = text[start:end]
+    pieces = regex.findall(r"[\p{L}\p{N}]+", INVISIBLE.sub("", found))
+    if len(pieces) > 2 and all(len(piece) == 1 for piece in pieces):
+        return True
+    if _CLAUSE.search(found) and not _CLAUSE.search(spelling):
+        return not (text[start - 1 : start].isalnum() or text[end : end + 1].isalnum()) and bool(HAN.search(found))
+    return bool(HAN.search(found)) or len(found.split()) <= len(spelling.split())
+
+
+def _initials(text: str, start: int, end: int, entry: Entry) -> bool:
+    found = text[start:end]
+    if not all(character.isalpha() for character in found):
+        return False
+    if HAN.search(found):
+        return True
+    well_known = entry.hateful_count >= 20 or OWN in entry.source.split("+")
+    in_chinese = HAN.search(text[max(start - 10, 0) : end + 10])
+    return bool(in_chinese) and (len(found) > 3 or well_known) and not _EVERYDAY_LATIN.fullmatch(found)
+
+
+def _same_word(found: str, bare: str, wanted: str, entry: Entry, disguise: str | None) -> bool:
+    """For alphabets. `bare` and `wanted` are equal but for repeated letters."""
+    if not _accents(found) <= _accents(entry.term) or 2 * sum(map(str.isdigit, found)) > len(bare):
+        return False
+    runs = [[len(list(run)) for _, run in groupby(word)] for word in (bare, wanted)]
+    longer = [ours - theirs for ours, theirs in zip(*runs, strict=False) if ours != theirs]
+    if longer and (min(longer) < 0 or (max(runs[0]) < 3 and entry.lang != "vi")):  # "good" is no "god"
+        return False
+    # One short syllable in plain letters is most often another word. Only training posts can say that it is not.
+    in_doubt = found.isalpha() and len(found) == len(wanted) and " " not in entry.term and _is_latin(found)
+    return not in_doubt or entry.hateful_count >= 2 or (disguise == "teencode" and bool(set(found) & set("fjwz")))
+
+
+def _is_latin(word: str) -> bool:
+    return all(plain_letter(letter) == letter for letter in word) and without_accents(word).isascii()
+
+
+def _accents(text: str) -> set[str]:
+    found = _VIETNAMESE_ACCENT.finditer(unicodedata.normalize("NFD", text))
+    return {f"{match[1]}{mark}" for match in found for mark in match[2] or "đ"}
+
+
+def _difference(found: str, bare: str, term: str) -> str:
+    if INVISIBLE.search(found):
+        return "zero_width"
+    if simplified(found) != found or simplified(term) != term:
+        return "traditional"
+    if any(not character.translate(SHAPE) and found.count(character) > term.count(character) for character in found):
+        return "symbols"
+    if len(bare) > len(term.translate(SHAPE)):
+        return "stretched"
+    if without_accents(found).replace(" ", "") != without_accents(term).replace(" ", ""):
+        return "confusable"
+    return "no_accents" if _accents(found) < _accents(term) else "confusable" if " " not in term else "symbols"
