@@ -4,7 +4,6 @@ import argparse
 import json
 import logging
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 import pyarrow as pa
@@ -35,15 +34,14 @@ def _score(args: argparse.Namespace, hardware: Hardware) -> object:
     job, bundle = Job(args.job), Bundle(args.bundle)
     if job.lineage.fingerprints["features"] != bundle.manifest.lineage.fingerprints["features"]:
         raise UncloakError(f"The features in {args.job} are not those that {args.bundle} was trained with.")
-    examples, features = job.side(args.split)
-    if not examples:
+    side = job.side(args.split)
+    if not side.posts:
         raise UncloakError(f"{args.job} has no {args.split} posts.")
-    texts, thresholds = [example.text for example in examples], bundle.manifest.thresholds
-    predictions = bundle.scorer(hardware)(texts, features, thresholds.item)
-    rows = [{"text": text, **asdict(prediction)} for text, prediction in zip(texts, predictions, strict=True)]
+    predictions = [decision.annotation for decision in bundle.cascade(hardware)(side.texts, side.features)]
+    rows = [{"text": text, **prediction.to_row()} for text, prediction in zip(side.texts, predictions, strict=True)]
     with atomic(args.out) as draft:
         pq.write_table(pa.Table.from_pylist(rows, PREDICTIONS), draft)
-    return measure(bundle.recipe.kind, examples, predictions, thresholds.post)
+    return measure(bundle.recipe.kind, side.examples, predictions, bundle.manifest.thresholds.post)
 
 
 def main() -> None:

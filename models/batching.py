@@ -6,7 +6,7 @@ H the encoder's width, G groups.
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -17,6 +17,7 @@ from torch import Tensor
 from uncloak.warehouse.windows import Array, Window
 
 POOL = 16
+ROUNDING = 32
 
 
 @dataclass
@@ -32,14 +33,34 @@ class Batch:
         return [len(window) for window in self.windows]
 
     @cached_property
+    def filler(self) -> int:
+        """oneDNN compiles its kernels for each new T. A window of this length rounds T up, so they are used again."""
+        return -sum(self.lengths) % ROUNDING if self.device.type == "cpu" else 0
+
+    @cached_property
     def runs(self) -> list[tuple[int, int]]:
-        """How many consecutive windows have which length."""
-        return [(len(list(run)), length) for length, run in groupby(self.lengths)]
+        """How many consecutive windows have which length, the filler included."""
+        return [(len(list(run)), length) for length, run in groupby([*self.lengths, self.filler]) if length]
+
+    @cached_property
+    def edges(self) -> Tensor:
+        """[B + 1]: where each window starts, and the last one ends."""
+        return torch.from_numpy(np.cumsum([0, *self.lengths], dtype=np.int32)).to(self.device)
+
+    @cached_property
+    def places(self) -> Tensor:
+        """[T]: each token's place among the B * L of the padded batch."""
+        return self.tensor(np.flatnonzero(np.arange(max(self.lengths)) < np.array(self.lengths)[:, None]))
+
+    @cached_property
+    def positions(self) -> Tensor:
+        """[T]: each token's place in its window."""
+        return self.places % max(self.lengths)
 
     @cached_property
     def mask(self) -> Tensor:
         """[B, L], true for real tokens."""
-        return self.tensor(np.arange(max(self.lengths)) < np.array(self.lengths)[:, None])
+        return self.pad(torch.ones_like(self.places, dtype=torch.bool))
 
     @cached_property
     def visible(self) -> Tensor:
@@ -55,7 +76,12 @@ class Batch:
 
     def pad(self, packed: Tensor) -> Tensor:
         """[T, ...] to [B, L, ...], filled with zeros."""
-        return packed.new_zeros(*self.mask.shape, *packed.shape[1:]).index_put((self.mask,), packed)
+        shape = len(self.lengths), max(self.lengths)
+        return packed.new_zeros(shape[0] * shape[1], *packed.shape[1:]).index_copy_(0, self.places, packed).unflatten(0, shape)
+
+    def halves(self) -> Iterator["Batch"]:
+        middle = len(self.windows) // 2
+        return (replace(self, windows=half) for half in (self.windows[:middle], self.windows[middle:]))
 
 
 def training_batches(lengths: Sequence[int], size: int, seed: str) -> list[list[int]]:

@@ -4,7 +4,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,20 +12,23 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
+from uncloak.models.cascade import Cascade, FastTier
 from uncloak.models.encoder import Encoder
-from uncloak.models.families import FAMILIES
+from uncloak.models.families import FAMILIES, student_of
 from uncloak.models.family import Family
 from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.job import Lineage
 from uncloak.models.metrics import Metrics
 from uncloak.models.recipe import Recipe
 from uncloak.models.recipe_files import recipe_from
-from uncloak.models.scorer import Scorer, Thresholds
+from uncloak.models.scorer import Scorer
+from uncloak.models.thresholds import Thresholds
 from uncloak.warehouse.atomic import atomic
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.fingerprint import file_sha256
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Format 2 only adds to format 1."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Manifest:
     hardware: str
     lineage: Lineage
     files: dict[str, str]
+    fast_tier: FastTier | None = None
+    fast_tier_gate: Metrics = field(default_factory=dict)
+    reliability: dict[str, list[Metrics]] = field(default_factory=dict)
+    robustness: dict[str, dict[str, Metrics]] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
 
 
@@ -46,14 +53,22 @@ class Bundle:
         self.sides = folder / "sides.parquet"
         """Which text keys were on which side of the split."""
         self._weights = folder / "model.safetensors"
+        self._student = folder / "student.safetensors"
         self._recipe = folder / "recipe.json"
         self._manifest = folder / "manifest.json"
 
     def save_model(self, model: Family) -> None:
+        assert isinstance(model.encoder, Encoder)
         model.encoder.backbone.config.save_pretrained(self.folder)
-        save_file({name: weight.cpu().contiguous() for name, weight in model.state_dict().items()}, self._weights)
         self._recipe.write_text(json.dumps(asdict(model.recipe), indent=2))
-        self._weights.chmod(self._recipe.stat().st_mode)  # safetensors ignores the umask.
+        self._save(model, self._weights)
+
+    def save_student(self, student: Family) -> None:
+        self._save(student, self._student)
+
+    def _save(self, model: Family, path: Path) -> None:
+        save_file({name: weight.cpu().contiguous() for name, weight in model.state_dict().items()}, path)
+        path.chmod(self._recipe.stat().st_mode)  # safetensors ignores the umask.
 
     def seal(self, manifest: Manifest) -> None:
         self._manifest.write_text(json.dumps(asdict(manifest), indent=2))
@@ -65,7 +80,7 @@ class Bundle:
         with atomic(out) as draft:
             copy = Bundle(shutil.copytree(self.folder, draft))
             yield copy
-            copy.seal(replace(copy.manifest, files=copy.checksums()))
+            copy.seal(replace(copy.manifest, files=copy.checksums(), format_version=FORMAT_VERSION))
 
     def checksums(self) -> dict[str, str]:
         files = (path for path in sorted(self.folder.rglob("*")) if path.is_file() and path != self._manifest)
@@ -86,19 +101,31 @@ class Bundle:
             found = json.loads(self._manifest.read_bytes())
         except (OSError, ValueError) as error:
             raise UncloakError(f"{self.folder} is not a whole bundle: {first_line(error)}") from error
-        if found.get("format_version") != FORMAT_VERSION:
-            raise UncloakError(f"{self.folder} is not a bundle of format {FORMAT_VERSION}. Upgrade uncloak.")
-        return Manifest(
-            **found | {"thresholds": Thresholds(**found["thresholds"]), "lineage": Lineage(**found["lineage"])}
-        )
+        if found.get("format_version") not in range(1, FORMAT_VERSION + 1):
+            raise UncloakError(f"{self.folder} is not a bundle of format {FORMAT_VERSION} or earlier. Upgrade uncloak.")
+        typed = {"thresholds": Thresholds, "lineage": Lineage, "fast_tier": FastTier}
+        return Manifest(**found | {key: kind(**found[key]) for key, kind in typed.items() if found.get(key)})
 
     def scorer(self, hardware: Hardware) -> Scorer:
+        """The full model."""
         keep_freed_memory()
         model = FAMILIES[self.recipe.family](self.recipe, Encoder.without_weights(self.folder))
+        self._load(model, self._weights, hardware)
+        for encoder in model.children():
+            if isinstance(encoder, Encoder) and hardware.precision != "fp32":
+                encoder.narrow(hardware.precision)
+        return Scorer(model, hardware)
+
+    def cascade(self, hardware: Hardware, fast_tier: bool = True) -> Cascade:
+        full, tier = self.scorer(hardware), self.manifest.fast_tier
+        if not (fast_tier and tier):
+            return Cascade(full, self.manifest.thresholds)
+        self._load(student := student_of(full.model), self._student, hardware)
+        return Cascade(full, self.manifest.thresholds, (Scorer(student, hardware), tier))
+
+    def _load(self, model: Family, path: Path, hardware: Hardware) -> None:
         try:
-            model.load_state_dict(load_file(self._weights), assign=True)
+            model.load_state_dict(load_file(path), assign=True)
         except (OSError, SafetensorError) as error:
             raise UncloakError(f"Cannot read the weights in {self.folder}: {first_line(error)}") from error
-        if hardware.precision == "bf16":
-            model.encoder.layers.to(torch.bfloat16)
-        return Scorer(model.requires_grad_(False).to(hardware.device), hardware)
+        model.requires_grad_(False).eval().to(hardware.device)

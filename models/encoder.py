@@ -6,50 +6,46 @@ arithmetic is spent on padding and a window's result does not depend on its neig
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AutoConfig, AutoModel
+from transformers import AutoConfig, AutoModel
+from transformers.activations import get_activation
 
 from uncloak.models.batching import Batch
+from uncloak.models.layers import Layer, Stacked
 from uncloak.models.recipe import Recipe
-from uncloak.warehouse.errors import UncloakError, backbone_errors
-
-ARCHITECTURES = ("bert", "roberta", "xlm-roberta", "camembert", "distilbert")
-ROUNDING = 32
+from uncloak.warehouse.errors import UncloakError, backbone_errors, unknown
+from uncloak.warehouse.windows import Window
 
 
-def _packed_attention(
-    module: nn.Module,
-    query: Tensor,  # [1, heads, T, H / heads], as are key and value
-    key: Tensor,
-    value: Tensor,
-    attention_mask: None,
-    *,
-    runs: list[tuple[int, int]],
-    dropout: float,
-    scaling: float,
-    **_: object,
-) -> tuple[Tensor, None]:
-    sizes = [count * length for count, length in runs]
-    pieces = zip(runs, *(x.squeeze(0).transpose(0, 1).split(sizes) for x in (query, key, value)), strict=True)
-    outputs = []
-    for run, *parts in pieces:
-        q, k, v = (part.unflatten(0, run).transpose(1, 2) for part in parts)
-        if q.requires_grad and not q.is_cuda:  # The fused kernel's backward pass is several times slower on a CPU.
-            with torch.autocast("cpu", enabled=False):
-                weights = (q.float() @ k.float().transpose(-1, -2) * scaling).softmax(-1)
-                output = (nn.functional.dropout(weights, dropout) @ v.float()).to(v.dtype)
-        else:
-            output = nn.functional.scaled_dot_product_attention(q, k, v, dropout_p=dropout, scale=scaling)
-        outputs.append(output.transpose(1, 2).flatten(0, 1))
-    return torch.cat(outputs).unsqueeze(0), None
+class Architecture(NamedTuple):
+    """What a backbone calls its parts. The last six are in the order of `Layer`'s fields."""
+
+    stack: str
+    dropouts: tuple[str, str]
+    activation: str
+    qkv: str
+    out: str
+    up: str
+    down: str
+    attention_norm: str
+    output_norm: str
 
 
-AttentionInterface.register("uncloak_packed", _packed_attention)
-_OPTIONS: dict[str, Any] = {"attn_implementation": "uncloak_packed", "dtype": torch.float32}
+_BERT = Architecture(
+    *("encoder", ("hidden_dropout_prob", "attention_probs_dropout_prob"), "hidden_act"),
+    *("attention.self.query attention.self.key attention.self.value", "attention.output.dense"),
+    *("intermediate.dense", "output.dense", "attention.output.LayerNorm", "output.LayerNorm"),
+)
+_DISTILBERT = Architecture(
+    *("transformer", ("dropout", "attention_dropout"), "activation"),
+    *("attention.q_lin attention.k_lin attention.v_lin", "attention.out_lin"),
+    *("ffn.lin1", "ffn.lin2", "sa_layer_norm", "output_layer_norm"),
+)
+ARCHITECTURES = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _BERT) | {"distilbert": _DISTILBERT}
 
 
 class Dropout(nn.Dropout):
@@ -68,10 +64,9 @@ def backbone_config(recipe: Recipe) -> Any:
     with backbone_errors(recipe.backbone):
         config = AutoConfig.from_pretrained(recipe.backbone)
     if config.model_type not in ARCHITECTURES:
-        raise UncloakError(f"{recipe.backbone} is a {config.model_type} model. Supported: {', '.join(ARCHITECTURES)}.")
-    distilled = config.model_type == "distilbert"
-    names = ("dropout", "attention_dropout") if distilled else ("hidden_dropout_prob", "attention_probs_dropout_prob")
-    config.update(dict(zip(names, (recipe.train.dropout, recipe.train.attention_dropout), strict=True)))
+        raise unknown(f"architecture of {recipe.backbone}:", config.model_type, ARCHITECTURES)
+    rates = recipe.train.dropout, recipe.train.attention_dropout
+    config.update(dict(zip(ARCHITECTURES[config.model_type].dropouts, rates, strict=True)))
     return config
 
 
@@ -90,23 +85,33 @@ def _first_position(config: Any) -> int:
 class Encoder(nn.Module):
     def __init__(self, backbone: Any) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, config = backbone, backbone.config
         backbone.pooler = None
-        self.width: int = backbone.config.hidden_size
-        for module in list(backbone.modules()):
-            if isinstance(getattr(module, "dropout", None), nn.Dropout):
-                module.dropout = Dropout(module.dropout.p)
+        self.width: int = config.hidden_size
+        self._names = names = ARCHITECTURES[config.model_type]
+        dropout, self._attention_dropout = (getattr(config, name) for name in names.dropouts)
+        self.dropout = backbone.embeddings.dropout = Dropout(dropout)
+        self._dtype = torch.float32
+        self._layers = [
+            Layer(
+                *(Stacked(tuple(map(layer.get_submodule, paths.split()))) for paths in names[3:7]),  # type: ignore[attr-defined]
+                *map(layer.get_submodule, names[7:]),
+                activation=get_activation(getattr(config, names.activation)),
+                heads=config.num_attention_heads,
+            )
+            for layer in getattr(backbone, names.stack).layer
+        ]
 
     @property
-    def layers(self) -> nn.Module:
-        return self.backbone.transformer if hasattr(self.backbone, "transformer") else self.backbone.encoder
+    def words(self) -> nn.Embedding:
+        return self.backbone.embeddings.word_embeddings
 
     @classmethod
     def pretrained(cls, recipe: Recipe) -> Self:
         config = backbone_config(recipe)
         with backbone_errors(recipe.backbone):
             backbone, report = AutoModel.from_pretrained(
-                recipe.backbone, config=config, output_loading_info=True, **_OPTIONS
+                recipe.backbone, config=config, output_loading_info=True, dtype=torch.float32
             )
         if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
             raise UncloakError(f"The backbone {recipe.backbone} lacks {len(missing)} weights, such as {missing[0]}.")
@@ -116,28 +121,43 @@ class Encoder(nn.Module):
     def without_weights(cls, folder: Path) -> Self:
         """The architecture whose configuration is in `folder`, for a bundle's weights to be assigned to."""
         with torch.device("meta"):
-            backbone = AutoModel.from_config(AutoConfig.from_pretrained(folder), **_OPTIONS)
+            backbone = AutoModel.from_config(AutoConfig.from_pretrained(folder), dtype=torch.float32)
         # These buffers are not saved, and `forward` passes its own.
         backbone.embeddings.position_ids = backbone.embeddings.token_type_ids = None
         return cls(backbone)
 
-    def forward(self, batch: Batch, addend: Tensor | None = None) -> Tensor:
-        """[B, L, H]. `addend` [T, H] joins the word embeddings."""
+    def narrow(self, precision: str) -> None:
+        """Convert the layers to bf16 or int8, for scoring only."""
+        if precision == "int8":
+            ids = np.random.default_rng(0).integers(min(self.words.num_embeddings, 8000), size=(6, 32), dtype=np.int32)
+            sample = Batch([Window(row, row, row) for row in ids], {}, torch.device("cpu"))
+            hidden = self._embed(sample, None)
+            for depth, layer in enumerate(self._layers):
+                self._layers[depth], hidden = layer.in_int8(hidden, sample)
+        else:
+            self._layers = [layer.in_bf16() for layer in self._layers]
+        self._dtype = torch.bfloat16
+        setattr(self.backbone, self._names.stack, None)
+
+    def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:
+        """[B, L, H], or [B, 1, H] with `first_only`, which spares most of the last layer.
+
+        `addend` [T, H] joins the word embeddings.
+        """
+        hidden = self._embed(batch, addend).to(self._dtype)
+        tokens, attention_dropout = len(hidden), self._attention_dropout * self.training
+        hidden = nn.functional.pad(hidden, (0, 0, 0, batch.filler))
+        for layer in self._layers:
+            rows = batch.edges[:-1] if first_only and layer is self._layers[-1] else None
+            hidden = layer(hidden, batch, self.dropout, attention_dropout, rows)
+        return hidden[:, None].float() if first_only else batch.pad(hidden[:tokens].float())
+
+    def _embed(self, batch: Batch, addend: Tensor | None) -> Tensor:
         ids = batch.packed("input_ids")
-        words = self.backbone.embeddings.word_embeddings(ids)
-        for extra in (addend, batch.perturbation):
-            words = words if extra is None else words + extra
-        positions = np.concatenate([np.arange(length) for length in batch.lengths])
         typed = hasattr(self.backbone.embeddings, "token_type_embeddings")
-        hidden = self.backbone.embeddings(
+        return self.backbone.embeddings(
             input_ids=None,
-            inputs_embeds=words[None],
-            position_ids=batch.tensor(positions + _first_position(self.backbone.config))[None],
+            inputs_embeds=(self.words(ids) if addend is None else self.words(ids) + addend)[None],
+            position_ids=batch.positions[None] + _first_position(self.backbone.config),
             **({"token_type_ids": torch.zeros_like(ids)[None]} if typed else {}),
-        )
-        hidden = hidden.to(next(self.layers.parameters()).dtype)
-        # oneDNN compiles its kernels for each new T. A filler window rounds T up, so that they are used again.
-        filler = -len(ids) % ROUNDING
-        runs = [*batch.runs, (1, filler)] if filler else batch.runs
-        hidden = self.layers(nn.functional.pad(hidden, (0, 0, 0, filler)), runs=runs).last_hidden_state
-        return batch.pad(hidden[0, : len(ids)].float())
+        )[0]

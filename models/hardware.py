@@ -3,14 +3,14 @@
 import ctypes
 import platform
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 
 from uncloak.warehouse.errors import UncloakError, unknown
 
-PRECISIONS = ("auto", "bf16", "fp32")
+PRECISIONS = ("auto", "int8", "bf16", "fp32")
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -29,11 +29,16 @@ class Hardware:
             raise UncloakError(f"The device is set to {device}, but PyTorch sees no GPU.")
         chosen = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
         if precision == "auto":
-            precision = "bf16" if _has_bf16(chosen) else "fp32"
+            precision = "int8" if _has_int8(chosen) else "bf16" if _has_bf16(chosen) else "fp32"
+        elif precision == "int8" and not _has_int8(chosen):
+            raise UncloakError("The precision int8 needs a CPU with AVX-512 VNNI and BF16.")
         return cls(chosen, precision)
 
+    def for_training(self) -> Self:
+        return replace(self, precision="bf16") if self.precision == "int8" else self
+
     def autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision != "fp32")
 
     @property
     def token_budget(self) -> int:
@@ -51,6 +56,10 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return any(torch.cpu.get_capabilities().get(unit) for unit in ("avx512_bf16", "amx_bf16"))
+
+
+def _has_int8(device: torch.device) -> bool:
+    return device.type == "cpu" and _has_bf16(device) and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
 
 def keep_freed_memory() -> None:

@@ -1,17 +1,18 @@
 """A job is the folder that `uncloak features` writes: all that training needs but the backbone's weights."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from uncloak.models.recipe import Recipe
 from uncloak.models.recipe_files import recipe_from
 from uncloak.warehouse.assets import Assets
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.examples import read_examples
-from uncloak.warehouse.records import Example, Split
+from uncloak.warehouse.examples import read_examples, read_variants
+from uncloak.warehouse.records import Annotation, Example, Split, Variant
 from uncloak.warehouse.windows import Features, read_glyphs
 
 
@@ -30,11 +31,36 @@ class Lineage:
     sizes: dict[str, int]
     balance: dict[str, dict[str, float]]
     data_check: dict[str, int]
+    languages: list[str] = field(default_factory=list)
+    """Those of the training posts, where they are not simply the recipe's."""
+    proxy_totals: dict[str, float] = field(default_factory=dict)
 
 
-class Side(NamedTuple):
-    examples: list[Example]
+@dataclass(frozen=True)
+class Side:
+    """Texts with their features. A labelled post is its own origin."""
+
+    posts: list[Variant]
     features: Features
+
+    @property
+    def examples(self) -> list[Example]:
+        return [post.example for post in self.posts]
+
+    @property
+    def texts(self) -> list[str]:
+        return [post.example.text for post in self.posts]
+
+    @property
+    def origins(self) -> list[int | None]:
+        return [post.origin for post in self.posts]
+
+    def where(self, wanted: Callable[[Variant], bool]) -> "Side":
+        chosen = [place for place, post in enumerate(self.posts) if wanted(post)]
+        return Side([self.posts[place] for place in chosen], self.features.take(chosen))
+
+    def __add__(self, other: "Side") -> "Side":
+        return Side(self.posts + other.posts, replace(self.features, posts=[*self.features.posts, *other.features.posts]))
 
 
 class Job:
@@ -43,6 +69,10 @@ class Job:
         self.description = folder / "job.json"
         self.split = folder / "split.parquet"
         self.features = folder / "features.parquet"
+        self.variant_texts = folder / "variants.parquet"
+        self.variant_features = folder / "variant_features.parquet"
+        self.proxy = folder / "proxy.json"
+        """A label or null for each post. A job that has this file lies in the private folder."""
         self.featurizer = folder / "featurizer"
         self.checkpoints = folder / "checkpoints"
 
@@ -66,12 +96,30 @@ class Job:
         return Lineage(**self._described["lineage"])
 
     @cached_property
-    def _everything(self) -> Side:
-        return Side(
-            read_examples(self.split), Features.read(self.features, read_glyphs(Assets(self.featurizer).glyphs))
-        )
+    def _labelled(self) -> Side:
+        posts = [Variant(example, "", origin) for origin, example in enumerate(read_examples(self.split))]
+        return Side(posts, Features.read(self.features, read_glyphs(Assets(self.featurizer).glyphs)))
+
+    @cached_property
+    def _variants(self) -> Side:
+        if not self.variant_texts.exists():  # Written by release 0.1.
+            return self._labelled.where(lambda _: False)
+        return Side(read_variants(self.variant_texts), Features.read(self.variant_features, self._labelled.features.glyphs))
 
     def side(self, split: Split) -> Side:
-        examples, features = self._everything
-        chosen = [place for place, example in enumerate(examples) if example.split == split]
-        return Side([examples[place] for place in chosen], features.take(chosen))
+        return self._labelled.where(lambda post: post.example.split == split)
+
+    def variants(self, split: Split | None, by_others: bool = False) -> Side:
+        """Our own disguised copies of a side, and if asked those that others wrote. None has the unlabelled texts."""
+        ours = {example.corpus for example in self._labelled.examples}
+        anyones = by_others or split is None
+        return self._variants.where(lambda post: post.example.split == split and (anyones or post.example.corpus in ours))
+
+    def proxy_side(self, split: Split) -> Side:
+        """The side's posts that have a proxy label, with that as their gold."""
+        labels = dict(enumerate(json.loads(self.proxy.read_bytes())))
+        side = self.side(split).where(lambda post: labels[post.origin or 0] is not None)
+        if not side.posts:
+            raise UncloakError(f"No {split} post has a proxy label.")
+        posts = [p._replace(example=replace(p.example, gold=Annotation(float(labels[p.origin or 0])))) for p in side.posts]
+        return Side(posts, side.features)

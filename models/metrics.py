@@ -21,13 +21,13 @@ HEADLINE: dict[Kind, tuple[str, ...]] = {
 """Epochs and thresholds are chosen on the mean of these."""
 
 
-def measure(kind: Kind, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float) -> Metrics:
-    """All metrics of `kind`. `threshold` turns a post's score into a flag."""
+def measure(kind: Kind, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float, soft: bool = True) -> Metrics:
+    """All metrics of `kind`. `threshold` turns a post's score into a flag. Soft matching of quadruples is slow."""
     metrics = label_metrics(examples, predictions, threshold)
     if kind == "spans":
         metrics |= span_metrics(examples, predictions)
     if kind == "quads":
-        metrics |= quad_metrics(examples, predictions)
+        metrics |= quad_metrics(examples, predictions, soft)
     return metrics
 
 
@@ -53,6 +53,7 @@ def label_metrics(examples: Sequence[Example], predictions: Sequence[Annotation]
         "post_macro_f1": macro_f1(gold, flagged),
         "post_precision": _percent((gold & flagged).sum(), flagged.sum()),
         "post_recall": _percent((gold & flagged).sum(), gold.sum()),
+        "post_false_positive_rate": _percent((~gold & flagged).sum(), (~gold).sum()),
         "post_accuracy": _percent((gold == flagged).sum(), len(gold)),
     }
 
@@ -94,15 +95,16 @@ LEVELS: dict[str, Callable[[Quad], Item]] = {
 }
 
 
-def quad_metrics(examples: Sequence[Example], predictions: Sequence[Annotation]) -> Metrics:
+def quad_metrics(examples: Sequence[Example], predictions: Sequence[Annotation], soft: bool = True) -> Metrics:
     pairs = [(e.gold.quads or (), p.quads or ()) for e, p in zip(examples, predictions, strict=True)]
     total = sum(len(gold) + len(predicted) for gold, predicted in pairs)
     metrics: Metrics = {}
     for level, item in LEVELS.items():
         items = [(list(map(item, gold)), list(map(item, predicted))) for gold, predicted in pairs]
         hard = sum((Counter(gold) & Counter(predicted)).total() for gold, predicted in items)
-        soft = sum(_soft_matches(gold, predicted) for gold, predicted in items)
-        metrics |= {f"{level}_hard_f1": _percent(2 * hard, total), f"{level}_soft_f1": _percent(2 * soft, total)}
+        metrics[f"{level}_hard_f1"] = _percent(2 * hard, total)
+        if soft:
+            metrics[f"{level}_soft_f1"] = _percent(2 * sum(_soft_matches(*post) for post in items), total)
     return metrics
 
 

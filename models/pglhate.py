@@ -7,8 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from uncloak.models.batching import Batch
-from uncloak.models.encoder import Dropout, Encoder
-from uncloak.models.family import Family, Logits
+from uncloak.models.cues import GlyphEncoder
+from uncloak.models.encoder import Dropout
+from uncloak.models.family import AnyEncoder, Family, Logits
 from uncloak.models.recipe import Recipe
 from uncloak.warehouse.records import Annotation
 from uncloak.warehouse.windows import ENGLISH_IDS, PINYIN_IDS, Window
@@ -49,25 +50,7 @@ class PinyinEncoder(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         sounds = self.embedding(batch.pad(batch.packed("pinyin_ids")))
         context, _ = self.attention(sounds, sounds, sounds, key_padding_mask=~batch.mask, need_weights=False)
-        return self.project(self.norm(sounds + context))
-
-
-class GlyphEncoder(nn.Module):
-    """Equation 4, computed once for each distinct character of the batch."""
-
-    def __init__(self, hidden: int) -> None:
-        super().__init__()
-        self.cnn = nn.Sequential(
-            *(nn.Conv2d(1, 16, 3, stride=2, padding=1), nn.ReLU()),
-            *(nn.Conv2d(16, 32, 3, padding=1), nn.ReLU()),
-            *(nn.AdaptiveMaxPool2d(3), nn.Flatten()),
-        )
-        self.project = nn.Linear(32 * 3 * 3, hidden)
-
-    def forward(self, batch: Batch) -> Tensor:
-        codes, places = batch.packed("glyph_ids").unique(return_inverse=True)
-        images = batch.tensor(np.stack([batch.glyphs[code] for code in codes.tolist()]))[:, None] / 255
-        return batch.pad(nn.functional.embedding(places, self.project(self.cnn(images))))
+        return self.project(self.norm(sounds + context)).flatten(0, 1)[batch.places]
 
 
 class Fusion(nn.Module):
@@ -86,12 +69,12 @@ class Fusion(nn.Module):
 class PGLHate(Family):
     """Evidence is the window's probability. With every module off, this is a plain fine-tune."""
 
-    def __init__(self, recipe: Recipe, encoder: Encoder) -> None:
+    def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__(recipe, encoder)
         hidden, features, gated = encoder.width, recipe.features, recipe.pglhate.fusion == "gated"
         self.augmentation = SemanticAugmentation(hidden) if recipe.pglhate.semantic_augmentation else None
         width = hidden + (self.augmentation.width if self.augmentation else 0)
-        wanted = {"pinyin": (features.pinyin, PinyinEncoder), "glyph": (features.glyphs, GlyphEncoder)}
+        wanted = {"pinyin": (features.pinyin, PinyinEncoder), "glyph": (features.glyphs and not recipe.glyphs_at_input, GlyphEncoder)}
         self.modalities = nn.ModuleDict({name: build(hidden) for name, (on, build) in wanted.items() if on})
         self.token_fusion = nn.ModuleDict({name: Fusion(hidden, gated) for name in self.modalities})
         self.to_sentence = nn.ModuleDict({name: nn.Linear(hidden, width) for name in self.modalities})
@@ -106,11 +89,11 @@ class PGLHate(Family):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, [B]."""
-        hidden = self.encoder(batch)  # (1)
+        hidden = self.encoder(batch, self.cues(batch), first_only=not (self.modalities or self.augmentation))  # (1)
         real = batch.mask[..., None]
         sentence_level = {}
         for name, modality in self.modalities.items():
-            auxiliary = modality(batch) * real  # (3), (4)
+            auxiliary = batch.pad(modality(batch))  # (3), (4)
             # The paper does not say where equation 6 leads. Here it replaces H in equation 2.
             hidden = self.token_fusion[name](hidden, auxiliary) * real  # (6)
             sentence_level[name] = auxiliary.sum(1) / real.sum(1)

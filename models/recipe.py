@@ -1,21 +1,22 @@
-"""A recipe says everything about how a model is made. docs/training.md describes each key."""
+"""A recipe says everything about how a model is made. docs/recipes.md describes each key."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.preparation import FeatureSettings, LexiconSettings, SplitSettings
+from uncloak.warehouse.preparation import DisguiseSettings, FeatureSettings, LexiconSettings, SplitSettings
 from uncloak.warehouse.records import Kind
 
-Part = Literal["embeddings", "encoder", "head"]
-FamilyName = Literal["vihateoff", "pglhate", "slaf"]
+Part = Literal["embeddings", "encoder", "user_encoder", "head"]
+Objective = Literal["task", "text", "proxy"]
+FamilyName = Literal["vihateoff", "pglhate", "slaf", "dual"]
 
-KINDS: dict[FamilyName, Kind] = {"vihateoff": "spans", "pglhate": "labels", "slaf": "quads"}
+KINDS: dict[FamilyName, Kind] = {"vihateoff": "spans", "pglhate": "labels", "slaf": "quads", "dual": "labels"}
 
 
 @dataclass(frozen=True)
 class Stage:
-    objective: Literal["task"] = "task"
+    objective: Objective = "task"
     trainable: tuple[Part, ...] = ("embeddings", "encoder", "head")
     epochs: int = 3
     patience: int = 3
@@ -68,20 +69,39 @@ class SLAFSettings:
 
 
 @dataclass(frozen=True)
+class DualSettings:
+    loss: Literal["weighted", "focal"] = "weighted"
+    needs_proxy: bool = False
+
+
+@dataclass(frozen=True)
+class FastSettings:
+    epochs: int = 0
+    rate: float = 2e-3
+    splices: int = 3
+    crawl: int = 50_000
+    fewest_validation_posts: int = 500
+
+
+@dataclass(frozen=True)
 class Recipe:
     name: str
     family: FamilyName
     lang: str
     corpus: str
     backbone: str
+    glyphs_at_input: bool = False
     stages: tuple[Stage, ...] = (Stage(),)
     split: SplitSettings = field(default_factory=SplitSettings)
     lexicon: LexiconSettings = field(default_factory=LexiconSettings)
     features: FeatureSettings = field(default_factory=FeatureSettings)
+    disguise: DisguiseSettings = field(default_factory=DisguiseSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
+    fast: FastSettings = field(default_factory=FastSettings)
     vihateoff: ViHateOffSettings = field(default_factory=ViHateOffSettings)
     pglhate: PGLHateSettings = field(default_factory=PGLHateSettings)
     slaf: SLAFSettings = field(default_factory=SLAFSettings)
+    dual: DualSettings = field(default_factory=DualSettings)
 
     def __post_init__(self) -> None:
         if not self.stages:
@@ -95,7 +115,32 @@ class Recipe:
         slaf_reads_phrases = self.family == "slaf" and (self.slaf.structural_prior or self.slaf.category_attention)
         if slaf_reads_phrases and not self.features.phrases:
             raise UncloakError("slaf.structural_prior and slaf.category_attention need features.phrases to be true.")
+        if self.glyphs_at_input and not self.features.glyphs:
+            raise UncloakError("glyphs_at_input needs features.glyphs to be true.")
+        if self.reclaims:
+            self._check_dual()
+        elif self.features.bio or any(stage.objective != "task" for stage in self.stages):
+            raise UncloakError("features.bio and the objectives text and proxy are for the family dual.")
+
+    def _check_dual(self) -> None:
+        if self.stages[-1].objective == "proxy" or (self.learns_proxy and self.stages[-1].objective != "task"):
+            raise UncloakError("After a proxy stage, the last stage must have the objective task.")
+        if self.disguise.copies or self.fast.epochs:
+            raise UncloakError("The family dual has neither disguise.copies nor a fast tier.")
 
     @property
     def kind(self) -> Kind:
         return KINDS[self.family]
+
+    @property
+    def reclaims(self) -> bool:
+        """Whether a positive label means that a slur is reclaimed, and not that a post is hateful."""
+        return self.family == "dual"
+
+    @property
+    def learns_proxy(self) -> bool:
+        return any(stage.objective == "proxy" for stage in self.stages)
+
+    def wants_fast_tier(self, validation_posts: int) -> bool:
+        """A few validation posts could not show that the student is safe."""
+        return self.fast.epochs > 0 and validation_posts >= self.fast.fewest_validation_posts

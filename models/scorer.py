@@ -10,18 +10,12 @@ import torch
 from uncloak.models.batching import Batch, scoring_batches
 from uncloak.models.family import Family
 from uncloak.models.hardware import Hardware
+from uncloak.models.thresholds import Thresholds, logit
 from uncloak.warehouse.records import Annotation
 from uncloak.warehouse.windows import Features
 
-
-@dataclass(frozen=True)
-class Thresholds:
-    post: float = 0.5
-    item: float = 0.5
-    """For a span's units, or a quadruple."""
-    slope: float = 1.0
-    shift: float = 0.0
-    """A post's score is sigmoid(slope * logit + shift) of what the network says. `post` applies to that score."""
+Evidence = Sequence[Sequence[Any]]
+"""For each post, the family's evidence from each of its windows."""
 
 
 @dataclass(frozen=True)
@@ -29,23 +23,43 @@ class Scorer:
     model: Family
     hardware: Hardware
 
-    def evidence(self, features: Features) -> list[list[Any]]:
-        """For each post, the family's evidence from each of its windows."""
+    def evidence(self, features: Features) -> Evidence:
         windows = [window for post in features.posts for window in post]
         found: list[Any] = [None] * len(windows)
         self.model.eval()
         with torch.no_grad(), self.hardware.autocast():
             for chosen in scoring_batches([len(window) for window in windows], self.hardware.token_budget):
                 batch = Batch([windows[index] for index in chosen], features.glyphs, self.hardware.device)
-                for index, evidence in zip(chosen, self.model.evidence(self.model(batch), batch), strict=True):
+                for index, evidence in zip(chosen, self._run(batch), strict=True):
                     found[index] = evidence
         in_order = iter(found)
         return [list(islice(in_order, len(post))) for post in features.posts]
 
-    def decode(
-        self, texts: Sequence[str], features: Features, evidence: Sequence[Sequence[Any]], threshold: float
-    ) -> list[Annotation]:
-        return [self.model.decode(*post, threshold) for post in zip(texts, features.posts, evidence, strict=True)]
+    def _run(self, batch: Batch) -> Sequence[Any]:
+        try:
+            return self.model.evidence(self.model(batch), batch)
+        except torch.OutOfMemoryError:
+            if len(batch.windows) == 1:
+                raise
+        return [evidence for half in batch.halves() for evidence in self._run(half)]
 
-    def __call__(self, texts: Sequence[str], features: Features, threshold: float) -> list[Annotation]:
-        return self.decode(texts, features, self.evidence(features), threshold)
+    def decode(self, texts: Sequence[str], features: Features, evidence: Evidence, thresholds: Thresholds) -> list[Annotation]:
+        posts = (self.model.decode(*post, thresholds.item) for post in zip(texts, features.posts, evidence, strict=True))
+        return [Annotation(thresholds.calibrated(post.score or 0), post.spans, post.quads) for post in posts]
+
+    def __call__(self, texts: Sequence[str], features: Features, thresholds: Thresholds) -> list[Annotation]:
+        return self.decode(texts, features, self.evidence(features), thresholds)
+
+    def with_margins(
+        self, texts: Sequence[str], features: Features, thresholds: Thresholds
+    ) -> tuple[list[Annotation], list[float]]:
+        """Also how far, in the network's logits, each post's least sure decision is from going the other way."""
+        evidence = self.evidence(features)
+        annotations = self.decode(texts, features, evidence, thresholds)
+        return annotations, [
+            min(
+                abs(logit(annotation.score or 0) - logit(thresholds.post)) / thresholds.slope,
+                self.model.item_margin(windows, found, thresholds.item),
+            )
+            for annotation, windows, found in zip(annotations, features.posts, evidence, strict=True)
+        ]

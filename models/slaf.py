@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from uncloak.models import quad_grid
 from uncloak.models.batching import Batch
-from uncloak.models.encoder import Dropout, Encoder
-from uncloak.models.family import Family, Logits
+from uncloak.models.encoder import Dropout
+from uncloak.models.family import AnyEncoder, Family, Logits
 from uncloak.models.recipe import Recipe
 from uncloak.models.slaf_fusion import SemanticCategoryAggregation, StructuralPriorInjection
 from uncloak.models.slaf_tagging import PointerTagging, VolumetricTagging
+from uncloak.models.thresholds import logit
 from uncloak.warehouse.records import Annotation
 from uncloak.warehouse.windows import Window
 
@@ -28,7 +29,7 @@ class Evidence(NamedTuple):
 
 
 class SLAF(Family):
-    def __init__(self, recipe: Recipe, encoder: Encoder) -> None:
+    def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__(recipe, encoder)
         settings, hidden = recipe.slaf, encoder.width
         wanted = {
@@ -45,7 +46,7 @@ class SLAF(Family):
         return Evidence(float(gold.score or 0), quad_grid.encode(window, gold.quads or ()))
 
     def forward(self, batch: Batch) -> Outputs:
-        hidden = self.encoder(batch)  # (1)
+        hidden = self.encoder(batch, self.cues(batch))  # (1)
         final = self.dropout(sum((module(hidden, batch) for module in self.fusion), hidden))  # (2) to (8)
         # The paper has no score for the whole post, so under its grid that head does not train the encoder.
         first = final[:, 0].detach() if self.recipe.slaf.grid == "paper" else final[:, 0]
@@ -69,3 +70,13 @@ class SLAF(Family):
     ) -> Annotation:
         quads = quad_grid.select(text, windows, [found.quads for found in evidence], threshold)
         return Annotation(max(found.post for found in evidence), quads=quads)
+
+    def imitation(self, text: str, window: Window, evidence: Evidence, threshold: float) -> Evidence:
+        return self.targets(window, self.decode(text, [window], [evidence], threshold))
+
+    def item_margin(self, windows: Sequence[Window], evidence: Sequence[Evidence], threshold: float) -> float:
+        """A hateful post without a quadruple is one that the model could not read."""
+        scores = [quad.score for found in evidence for quad in found.quads]
+        if max(scores, default=0) < threshold and max(found.post for found in evidence) >= 0.5:
+            return 0.0
+        return min(abs(logit(score) - logit(threshold)) for score in (*scores, 0.0))

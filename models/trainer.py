@@ -1,7 +1,6 @@
 """The one training loop. It leaves enough in `checkpoints` to continue after a kill with the same result."""
 
 import logging
-import math
 import random
 import time
 from collections.abc import Callable, Sequence
@@ -12,10 +11,11 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from uncloak.models.batching import Batch, training_batches
+from uncloak.models.batching import Batch
 from uncloak.models.family import Family
 from uncloak.models.hardware import Hardware, release_freed_memory
 from uncloak.models.job import Side
+from uncloak.models.lessons import Lessons
 from uncloak.models.metrics import Metrics, headline
 from uncloak.models.optimization import Optimization
 from uncloak.models.recipe import Stage
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 300
 RELEASE_EVERY = 8
+
+OnEpoch = Callable[[Sequence[Metrics]], None]
 
 
 @dataclass
@@ -43,87 +45,74 @@ class Progress:
         """Among equally good epochs, the last."""
         return max(range(len(self.epochs)), key=lambda epoch: (self.epochs[epoch]["validation_headline"], epoch))
 
+    def goes_on(self, stage: Stage) -> bool:
+        done = len(self.epochs)
+        return done < stage.epochs and (not done or done - self.best_epoch <= stage.patience)
+
 
 class Trainer:
-    def __init__(self, model: Family, train: Side, validation: Side, hardware: Hardware, checkpoints: Path) -> None:
-        self.model, self.validation, self.hardware, self.checkpoints = model, validation, hardware, checkpoints
-        self.recipe = model.recipe
-        self.glyphs = train.features.glyphs
-        posts = list(zip(train.examples, train.features.posts, strict=True))
-        self.windows = [window for _, windows in posts for window in windows]
-        self.targets = [model.targets(window, example.gold) for example, windows in posts for window in windows]
-        self.steps_per_epoch = math.ceil(len(self.windows) / self.recipe.train.batch_size)
+    def __init__(self, model: Family, hardware: Hardware, checkpoints: Path) -> None:
+        self.model, self.hardware, self.checkpoints = model, hardware, checkpoints
         self._saved_at = time.monotonic()
 
-    def fit(self, on_epoch: Callable[[Sequence[Metrics]], None]) -> list[Metrics]:
-        """Run every stage, leaving the model with the last one's best weights. `on_epoch` gets the curve so far."""
-        curve: list[Metrics] = []
-        for number, stage in enumerate(self.recipe.stages):
-            curve.extend(self._stage(number, stage, lambda epochs: on_epoch([*curve, *epochs])))
-        return curve
-
-    def _stage(self, number: int, stage: Stage, on_epoch: Callable[[Sequence[Metrics]], None]) -> list[Metrics]:
-        optimization = Optimization(self.model, stage, stage.epochs * self.steps_per_epoch, self.hardware)
-        latest, progress = self.checkpoints / f"{number}-latest.pt", Progress()
-        if latest.exists():
-            saved = torch.load(latest, "cpu", weights_only=True)
+    def fit(self, name: str, stage: Stage, lessons: Lessons, validation: Side, on_epoch: OnEpoch | None = None) -> list[Metrics]:
+        """Run one stage, and leave the model with its best weights. `on_epoch` gets the stage's curve so far."""
+        settings = self.model.recipe.train
+        seed = f"{settings.seed}:{name}"
+        plan = [lessons.batches(epoch, settings.batch_size, f"{seed}:{epoch}") for epoch in range(stage.epochs)]
+        self.model.begin(stage, [target for batch in plan[0] for _, target in batch])
+        optimization, progress = Optimization(self.model, stage, sum(map(len, plan)), self.hardware), Progress()
+        if self._file(name, "latest").exists():
+            saved = torch.load(self._file(name, "latest"), "cpu", weights_only=True)
             progress = Progress(**saved["progress"])
             optimization.load_state(saved.pop("optimization"))
-            log.info("Resuming stage %d from step %d", number + 1, progress.step)
-
-        def best_file(epoch: int) -> Path:
-            return self.checkpoints / f"{number}-best-{epoch}.pt"
-
-        def checkpoint() -> None:
-            _save({"progress": asdict(progress), "optimization": optimization.state()}, latest)
-            self._saved_at = time.monotonic()
-
-        while (epoch := len(progress.epochs)) < stage.epochs and (
-            not epoch or epoch - progress.best_epoch <= stage.patience
-        ):
-            self._epoch(number, stage, optimization, progress, checkpoint)
-            with optimization.averaged():
-                progress.epochs.append(self._summary(number, progress))
-                if progress.best_epoch == epoch:
-                    _save(optimization.weights(), best_file(epoch))
-            progress.loss = progress.seconds = 0.0
-            checkpoint()
-            for superseded in set(range(epoch)) - {progress.best_epoch}:
-                best_file(superseded).unlink(missing_ok=True)
-            on_epoch(progress.epochs)
-        optimization.load_weights(torch.load(best_file(progress.best_epoch), "cpu", weights_only=True))
+            log.info("Resuming stage %s from step %d", name, progress.step)
+        while progress.goes_on(stage):
+            epoch = len(progress.epochs)
+            batches, done = plan[epoch], progress.step - sum(map(len, plan[:epoch]))
+            label = f"Epoch {epoch + 1}/{stage.epochs}"
+            for batch in tqdm(batches[done:], label, len(batches), initial=done, leave=False, disable=None):
+                windows, targets = zip(*batch, strict=True)
+                self._step(seed, optimization, progress, Batch(windows, lessons.glyphs, self.hardware.device), targets)
+                if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+                    self._checkpoint(name, optimization, progress)
+            self._end_epoch(name, optimization, progress, validation, len(batches))
+            if on_epoch:
+                on_epoch(progress.epochs)
+        optimization.load_weights(torch.load(self._file(name, f"best-{progress.best_epoch}"), "cpu", weights_only=True))
         return progress.epochs
 
-    def _epoch(
-        self, number: int, stage: Stage, optimization: Optimization, progress: Progress, checkpoint: Callable[[], None]
-    ) -> None:
-        epoch, settings = len(progress.epochs), self.recipe.train
-        lengths = [len(window) for window in self.windows]
-        batches = training_batches(lengths, settings.batch_size, f"{settings.seed}:{number}:{epoch}")
-        done = progress.step - epoch * len(batches)
-        label = f"Epoch {epoch + 1}/{stage.epochs}"
-        for chosen in tqdm(batches[done:], label, len(batches), initial=done, leave=False, disable=None):
-            started = time.monotonic()
-            # Seeding each step spares the checkpoint the generators' states.
-            torch.manual_seed(random.Random(f"{settings.seed}:{number}:{progress.step}").getrandbits(32))
-            batch = Batch([self.windows[index] for index in chosen], self.glyphs, self.hardware.device)
-            progress.loss += optimization.step(progress.step, batch, [self.targets[index] for index in chosen])
-            progress.step += 1
-            if progress.step % RELEASE_EVERY == 0:
-                release_freed_memory()
-            progress.seconds += time.monotonic() - started
-            if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
-                checkpoint()
+    def _step(self, seed: str, optimization: Optimization, progress: Progress, batch: Batch, targets: Sequence[Any]) -> None:
+        started = time.monotonic()
+        # Seeding each step spares the checkpoint the generators' states.
+        torch.manual_seed(random.Random(f"{seed}:{progress.step}").getrandbits(32))
+        progress.loss += optimization.step(progress.step, batch, targets)
+        progress.step += 1
+        if progress.step % RELEASE_EVERY == 0 and self.hardware.device.type == "cpu":
+            release_freed_memory()
+        progress.seconds += time.monotonic() - started
 
-    def _summary(self, number: int, progress: Progress) -> Metrics:
-        _, metrics = validate(Scorer(self.model, self.hardware), *self.validation)
-        quality, loss = headline(self.recipe.kind, metrics), progress.loss / self.steps_per_epoch
-        log.info(
-            "Stage %d, epoch %d: loss %.4f, validation F1 %.2f, %.0f s",
-            *(number + 1, len(progress.epochs) + 1, loss, quality, progress.seconds),
-        )
-        summary = {"stage": number + 1, "train_loss": loss, "seconds": progress.seconds, "validation_headline": quality}
-        return summary | {f"validation_{name}": value for name, value in metrics.items()}
+    def _end_epoch(self, name: str, optimization: Optimization, progress: Progress, validation: Side, steps: int) -> None:
+        epoch, loss = len(progress.epochs), progress.loss / steps
+        with optimization.averaged():
+            _, metrics = validate(Scorer(self.model, self.hardware), validation.examples, validation.features)
+            quality = headline(self.model.recipe.kind, metrics)
+            summary = {"train_loss": loss, "seconds": progress.seconds, "validation_headline": quality}
+            progress.epochs.append(summary | {f"validation_{key}": value for key, value in metrics.items()})
+            if progress.best_epoch == epoch:
+                _save(optimization.weights(), self._file(name, f"best-{epoch}"))
+        log.info("Stage %s, epoch %d: loss %.4f, validation F1 %.2f, %.0f s", name, epoch + 1, loss, quality, progress.seconds)
+        progress.loss = progress.seconds = 0.0
+        self._checkpoint(name, optimization, progress)
+        for superseded in set(range(epoch)) - {progress.best_epoch}:
+            self._file(name, f"best-{superseded}").unlink(missing_ok=True)
+
+    def _checkpoint(self, name: str, optimization: Optimization, progress: Progress) -> None:
+        _save({"progress": asdict(progress), "optimization": optimization.state()}, self._file(name, "latest"))
+        self._saved_at = time.monotonic()
+
+    def _file(self, name: str, which: str) -> Path:
+        return self.checkpoints / f"stage-{name}-{which}.pt"
 
 
 def _save(state: Any, path: Path) -> None:

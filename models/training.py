@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,46 +10,101 @@ import pyarrow.parquet as pq
 import torch
 
 from uncloak.models.bundle import Bundle, Manifest
+from uncloak.models.cascade import Cascade
+from uncloak.models.distillation import choose_margins, distil
 from uncloak.models.encoder import Encoder
 from uncloak.models.families import FAMILIES
+from uncloak.models.family import Family
 from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.job import Job
+from uncloak.models.lessons import Lessons
 from uncloak.models.metrics import Metrics, measure
-from uncloak.models.trainer import Trainer
-from uncloak.models.validation import validate
+from uncloak.models.robustness import robustness_table
+from uncloak.models.scorer import Scorer
+from uncloak.models.trainer import OnEpoch, Trainer
+from uncloak.models.validation import reliability, validate
 from uncloak.warehouse.atomic import atomic
+from uncloak.warehouse.records import SIDES
 
 log = logging.getLogger(__name__)
 
 
 def train(
-    job: Job,
-    out: Path,
-    hardware: Hardware,
-    on_epoch: Callable[[Sequence[Metrics]], None] = lambda curve: None,
-    backbone_folder: str | None = None,
+    job: Job, out: Path, hardware: Hardware, on_epoch: OnEpoch = lambda curve: None, backbone_folder: str | None = None
 ) -> Bundle:
     """`backbone_folder` is a local copy of the recipe's backbone, for a machine without a network."""
     recipe = job.recipe
-    log.info("Training %s from %s on %s", job.lineage.name, recipe.backbone, hardware)
+    log.info("Training %s from %s on %s", job.lineage.name, recipe.backbone, hardware.for_training())
     keep_freed_memory()
     encoder = Encoder.pretrained(replace(recipe, backbone=backbone_folder or recipe.backbone))
     torch.manual_seed(recipe.train.seed)
     model = FAMILIES[recipe.family](recipe, encoder).to(hardware.device)
-    curve = Trainer(model, job.side("train"), job.side("validation"), hardware, job.checkpoints).fit(on_epoch)
+    curve, baseline = _fit(model, job, hardware.for_training(), on_epoch)
     with atomic(out) as draft:
         bundle = Bundle(draft)
         bundle.save_model(model)
+        del model, encoder
         shutil.copytree(job.featurizer, bundle.featurizer)
         pq.write_table(pq.read_table(job.split, columns=["text_key", "corpus", "split"]), bundle.sides)
         # Thresholds and figures come from the saved weights, in the arithmetic that will score the crawl.
-        scorer = bundle.scorer(hardware)
-        thresholds, validation = validate(scorer, *job.side("validation"))
-        metrics = {"validation": validation}
-        examples, features = job.side("test")
-        if examples:
-            predictions = scorer([example.text for example in examples], features, thresholds.item)
-            metrics["test"] = measure(recipe.kind, examples, predictions, thresholds.post)
-        bundle.seal(Manifest(thresholds, metrics, curve, str(hardware), job.lineage, bundle.checksums()))
+        full, validation = bundle.scorer(hardware), job.side("validation")
+        cascade, gate = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
+        if recipe.wants_fast_tier(len(validation.examples)):
+            cascade, gate = _with_fast_tier(cascade, job, bundle)
+        fast = cascade.fast and cascade.fast[1]
+        manifest = Manifest(cascade.thresholds, baseline, curve, str(hardware), job.lineage, bundle.checksums(), fast, gate)
+        bundle.seal(_with_results(manifest, cascade, job))
     shutil.rmtree(job.checkpoints)
     return Bundle(out)
+
+
+def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tuple[list[Metrics], dict[str, Metrics]]:
+    """The curve of all stages, and the test figures of the text encoder alone if the recipe goes on from there."""
+    curve: list[Metrics] = []
+    baseline = {}
+    for number, stage in enumerate(job.recipe.stages, 1):
+
+        def extended(epochs: Sequence[Metrics], number: int = number) -> list[Metrics]:
+            return [*curve, *({"stage": number} | epoch for epoch in epochs)]
+
+        side = job.proxy_side if stage.objective == "proxy" else job.side
+        lessons = Lessons.from_gold(model, side("train"), job.variants("train"))
+        validation = side("validation") + job.variants("validation")
+        trainer = Trainer(model, hardware, job.checkpoints)
+        curve = extended(trainer.fit(str(number), stage, lessons, validation, lambda epochs: on_epoch(extended(epochs))))
+        if stage.objective == "text" and job.recipe.learns_proxy and (test := job.side("test")).examples:
+            scorer = Scorer(model, hardware)
+            thresholds, _ = validate(scorer, validation.examples, validation.features)
+            predictions = scorer(test.texts, test.features, thresholds)
+            baseline["baseline_test"] = measure(job.recipe.kind, test.examples, predictions, thresholds.post)
+    return curve, baseline
+
+
+def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade, Metrics]:
+    student = distil(job, cascade.full, cascade.thresholds)
+    sides = {"clean": job.side("validation"), "disguised": job.variants("validation")}
+    tier, figures = choose_margins(cascade.full, student, cascade.thresholds, sides)
+    log.info("The fast tier is %s: it can decide %.0f%% of validation posts", "on" if tier else "off", figures["clean_decided"])
+    if not tier:
+        return cascade, figures
+    bundle.save_student(student.model)
+    return replace(cascade, fast=(student, tier)), figures
+
+
+def _with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
+    """Measures the held-out sides as the nightly would score them."""
+    kind, threshold = job.recipe.kind, cascade.thresholds.post
+    metrics, calibration, robustness = {}, {}, {}
+    for split in SIDES[1:]:
+        side, variants = job.side(split), job.variants(split, by_others=True)
+        if not side.examples:
+            continue
+        predictions, disguised = ([d.annotation for d in cascade(s.texts, s.features)] for s in (side, variants))
+        metrics[split] = measure(kind, side.examples, predictions, threshold)
+        calibration[split] = reliability(side.examples, predictions)
+        originals = dict(zip(side.origins, zip(side.examples, predictions, strict=True), strict=True))
+        robustness[split] = robustness_table(kind, threshold, list(zip(variants.posts, disguised, strict=True)), originals)
+        if cascade.fast and split == "test":
+            in_full = cascade.full(side.texts, side.features, cascade.thresholds)
+            metrics["full_model_test"] = measure(kind, side.examples, in_full, threshold)
+    return replace(manifest, metrics=metrics | manifest.metrics, reliability=calibration, robustness=robustness)

@@ -1,14 +1,15 @@
 """ViHateOff: a token tagger that is told which tokens stand in a dictionary of hated speech."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor, nn
 
 from uncloak.models.batching import Batch
-from uncloak.models.encoder import Encoder
-from uncloak.models.family import Family, Logits
+from uncloak.models.family import AnyEncoder, Family, Logits
 from uncloak.models.recipe import Recipe
+from uncloak.models.thresholds import logit
 from uncloak.warehouse.records import Annotation, Span
 from uncloak.warehouse.windows import Array, Window
 
@@ -18,14 +19,15 @@ MASK_LEVELS = 8
 class ViHateOff(Family):
     """Evidence is a probability per token. The first token's is that of the whole window."""
 
-    def __init__(self, recipe: Recipe, encoder: Encoder) -> None:
+    def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__(recipe, encoder)
         width, masked = encoder.width, recipe.features.mask != "none"
         self.dl1 = nn.Linear(width, width)
         self.dl2 = nn.Linear(width, width) if masked else None
         self.dl3 = nn.Linear(width, width // 4)
         self.dl4 = Logits(width // 4, 1)
-        self.mask_embedding = nn.Embedding(MASK_LEVELS, width) if masked and recipe.vihateoff.mask_at_input else None
+        at_input = masked and recipe.vihateoff.mask_at_input
+        self.mask_embedding = nn.Embedding(MASK_LEVELS, encoder.words.embedding_dim) if at_input else None
         if self.mask_embedding:
             nn.init.zeros_(self.mask_embedding.weight)
 
@@ -38,10 +40,10 @@ class ViHateOff(Family):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, [B, L]."""
-        addend = None
+        own = []
         if self.mask_embedding:
-            addend = self.mask_embedding((batch.packed("lexicon_mask") * (MASK_LEVELS - 1)).ceil().long())
-        y1 = self.encoder(batch, addend)  # (1)
+            own.append(self.mask_embedding((batch.packed("lexicon_mask") * (MASK_LEVELS - 1)).ceil().long()))
+        y1 = self.encoder(batch, self.cues(batch, *own))  # (1)
         y3 = self.dl1(y1)
         if self.dl2:
             y2 = batch.pad(batch.packed("lexicon_mask"))  # (2)
@@ -70,6 +72,9 @@ class ViHateOff(Family):
                 runs.append((start, end, probability, 1))
         spans = tuple(Span.of(text, start, end, total / count) for start, end, total, count in runs)
         return Annotation(max(float(probabilities[0]) for probabilities in evidence), spans=spans)
+
+    def item_margin(self, windows: Sequence[Window], evidence: Sequence[Array], threshold: float) -> float:
+        return min((abs(logit(p) - logit(threshold)) for _, _, p in self._units(windows, evidence)), default=math.inf)
 
     def _units(self, windows: Sequence[Window], evidence: Sequence[Array]) -> list[tuple[int, int, float]]:
         """Each syllable or word with the mean of its tokens. Where windows overlap, more context weighs more."""

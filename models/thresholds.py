@@ -1,0 +1,28 @@
+"""How a network's probabilities become scores and decisions."""
+
+import math
+from dataclasses import dataclass
+
+from uncloak.warehouse.records import Annotation
+
+_EDGE = 1e-12
+
+
+def logit(probability: float) -> float:
+    return math.log(max(probability, _EDGE) / max(1 - probability, _EDGE))
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    post: float = 0.5
+    item: float = 0.5
+    """For a span's units, or a quadruple."""
+    slope: float = 1.0
+    shift: float = 0.0
+    """A post's score is sigmoid(slope * logit + shift) of what the network says. `post` applies to that score."""
+
+    def calibrated(self, probability: float) -> float:
+        return (1 + math.tanh((self.slope * logit(probability) + self.shift) / 2)) / 2
+
+    def flags(self, annotation: Annotation) -> bool:
+        return (annotation.score or 0) >= self.post
