@@ -48,5 +48,6 @@ def _moved(gold: Annotation, text: str, pieces: Sequence[str]) -> Annotation:
     return Annotation(
         gold.score,
         gold.spans and tuple(map(move, gold.spans)),
-        gold.quads and tuple(replace(q, target=q.target and move(q.target), argument=move(q.argument)) for q in gold.quads),
+        gold.quads
+        and tuple(replace(q, target=q.target and move(q.target), argument=move(q.argument)) for q in gold.quads),
     )

@@ -59,13 +59,19 @@ def _reading(word: str) -> list[str]:
 
 def _typed(word: str, sounds: Sequence[str], chance: Random) -> Pieces:
     """Type the sounds, and pick a wrong candidate: a whole word if there is one, or else character by character."""
-    if offered := _keyboard().get(" ".join(sounds)) if all(sounds) and (len(word) == 1 or chance.random() < 0.75) else None:
+    if (
+        offered := _keyboard().get(" ".join(sounds))
+        if all(sounds) and (len(word) == 1 or chance.random() < 0.75)
+        else None
+    ):
         others = [other for other in chance.choices(offered[0], cum_weights=offered[1], k=6) if other != word]
         if others:
             return others[0]
     if len(word) == 1:
         return word
-    return [_typed(c, [sound], chance)[0] if chance.random() < 0.8 else c for c, sound in zip(word, sounds, strict=True)]
+    return [
+        _typed(c, [sound], chance)[0] if chance.random() < 0.8 else c for c, sound in zip(word, sounds, strict=True)
+    ]
 
 
 def _homophone(word: str, chance: Random, _: Shapes) -> Pieces:
@@ -101,7 +107,9 @@ def _emoji(word: str, chance: Random, _: Shapes) -> Pieces:
     if word in meanings:
         return [chance.choice(meanings[word][:3]), *[""] * (len(word) - 1)]
     heard = {c: sounds[sound][:4] for c, sound in zip(word, _reading(word), strict=True) if sound and sound in sounds}
-    return _swap(word, chance, (heard if chance.random() < 0.5 else {}) | {c: meanings[c][:3] for c in word if c in meanings})
+    return _swap(
+        word, chance, (heard if chance.random() < 0.5 else {}) | {c: meanings[c][:3] for c in word if c in meanings}
+    )
 
 
 def _teencode(word: str, chance: Random, _: Shapes) -> Pieces:

@@ -40,7 +40,9 @@ class Dictionary:
                 hateful[key(entry.term)] += entry.hateful_count
                 total[key(entry.term)] += entry.total_count
 
-    def mask(self, text: str, units: Sequence[Extent], tokens: Tokens, graded: bool, own: Sequence[Span] | None) -> Array:
+    def mask(
+        self, text: str, units: Sequence[Extent], tokens: Tokens, graded: bool, own: Sequence[Span] | None
+    ) -> Array:
         """Each token's weight. `own` are the post's gold spans, if its share of the counts is to be taken out.
 
         With them left in, the mask covers every gold span of a training post and the model learns to copy it.

@@ -72,7 +72,9 @@ class DisguiseMatcher:
                 post = post_at[start]
                 here = folded[post], start - firsts[post], end - firsts[post]
                 for entry, spelling, hint in patterns:
-                    name = heard_disguise(*here, entry, hint) if by_ear else spelled_disguise(*here, entry, spelling, hint)
+                    name = (
+                        heard_disguise(*here, entry, hint) if by_ear else spelled_disguise(*here, entry, spelling, hint)
+                    )
                     if name:
                         found[post].setdefault((start, end, entry.term), Match(*here[1:], entry, name))
         return [list(matches.values()) for matches in found]

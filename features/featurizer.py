@@ -44,11 +44,13 @@ class Tables:
 
 
 class Featurizer:
-    def __init__(self, settings: FeatureSettings, tokenizer: Tokenizer, lexicon: Sequence[Entry], tables: Tables) -> None:
-        self.settings, self.tokenizer, self._tables = settings, tokenizer, tables
+    def __init__(
+        self, settings: FeatureSettings, tokenizer: Tokenizer, lexicon: Sequence[Entry], tables: Tables
+    ) -> None:
+        self.settings, self.tokenizer, self.tables = settings, tokenizer, tables
         self._segment = SEGMENTERS.get(settings.unit, None if tokenizer.has_offsets else syllables)
         self._dictionary = Dictionary(lexicon, settings.unit, settings.disguises)
-        self._matcher = Matcher(lexicon, tables.shapes if settings.disguises else None)
+        self.matcher = Matcher(lexicon, tables.shapes if settings.disguises else None)
         self._pinyin = Pinyin(tables.pinyin)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
         # terms that training posts attest, and the user's own. Hits are reported for all.
@@ -59,11 +61,16 @@ class Featurizer:
 
     @classmethod
     def learn(
-        cls, settings: FeatureSettings, tokenizer: Tokenizer, lexicon: Sequence[Entry], shapes: Shapes, train: Sequence[str]
+        cls,
+        settings: FeatureSettings,
+        tokenizer: Tokenizer,
+        lexicon: Sequence[Entry],
+        shapes: Shapes,
+        train: Sequence[str],
     ) -> Self:
         featurizer = cls(settings, tokenizer, lexicon, Tables(shapes, pinyin_vocabulary() if settings.pinyin else ()))
         if settings.hearing:
-            featurizer._tables.hearing = Hearing.learn(tokenizer.vocabulary(), featurizer._tokens(train)[0].ids)
+            featurizer.tables.hearing = Hearing.learn(tokenizer.vocabulary(), featurizer._tokens(train)[0].ids)
         return featurizer
 
     @classmethod
@@ -81,11 +88,11 @@ class Featurizer:
         """Write the assets that are not warehouse tables."""
         self.tokenizer.save(assets.tokenizer)
         if self.settings.disguises:
-            assets.shapes.write_text(json.dumps(self._tables.shapes))
+            assets.shapes.write_text(json.dumps(self.tables.shapes))
         if self.settings.pinyin:
-            assets.pinyin.write_text(json.dumps(self._tables.pinyin))
-        if self._tables.hearing:
-            self._tables.hearing.save(assets.hearing)
+            assets.pinyin.write_text(json.dumps(self.tables.pinyin))
+        if self.tables.hearing:
+            self.tables.hearing.save(assets.hearing)
 
     def __call__(
         self, texts: Sequence[str], bios: Sequence[str | None] | None = None, own_spans: OwnSpans | None = None
@@ -93,7 +100,7 @@ class Featurizer:
         """Windows and lexicon hits. `own_spans` has the gold spans of posts that the dictionary was counted from."""
         if not texts:
             return Features([]), []
-        settings, (tokens, units), hits = self.settings, self._tokens(texts), self._matcher.hits(texts)
+        settings, (tokens, units), hits = self.settings, self._tokens(texts), self.matcher.hits(texts)
         channels = self._channels(texts, tokens, units, hits, None if settings.mask_own_labels else own_spans)
         size = settings.window - settings.bio_tokens - 2
         posts = cut_windows(channels, tokens.bounds, size, settings.overlap, self.tokenizer.specials)
@@ -103,33 +110,45 @@ class Featurizer:
             self._add_biographies(posts, bios)
         for text, found, extents in zip(texts, hits, units or (), strict=False):
             found[:] = self._dictionary.merged(found, text, extents)
-        return Features(posts, self._tables.glyphs), hits
+        return Features(posts, self.tables.glyphs), hits
 
     def _tokens(self, texts: Sequence[str]) -> tuple[TokenStream, Units | None]:
         units = [self._segment(text) for text in texts] if self._segment else None
         return self.tokenizer.encode(texts, units), units
 
     def _channels(
-        self, texts: Sequence[str], tokens: TokenStream, units: Units | None, hits: list[list[Hit]], own: OwnSpans | None
+        self,
+        texts: Sequence[str],
+        tokens: TokenStream,
+        units: Units | None,
+        hits: list[list[Hit]],
+        own: OwnSpans | None,
     ) -> dict[str, Array]:
         """The per-token fields of `Window`, for all posts end to end."""
         settings, posts = self.settings, range(len(texts))
         channels = {"input_ids": tokens.ids, "starts": tokens.starts, "ends": tokens.ends}
         if settings.mask != "none" and units:
             graded = settings.mask == "graded"
-            masks = [self._dictionary.mask(texts[n], units[n], tokens.post(n), graded, own[n] if own else None) for n in posts]
+            masks = [
+                self._dictionary.mask(texts[n], units[n], tokens.post(n), graded, own[n] if own else None)
+                for n in posts
+            ]
             channels["lexicon_mask"] = np.concatenate(masks)
         if settings.phrases:
             priors = [lexicon_priors(tokens.post(n), [h for h in hits[n] if h.term in self._shown]) for n in posts]
-            channels |= zip(("boundaries", "categories", "prior"), map(np.concatenate, zip(*priors, strict=True)), strict=True)
-        if hearing := self._tables.hearing:
+            channels |= zip(
+                ("boundaries", "categories", "prior"), map(np.concatenate, zip(*priors, strict=True)), strict=True
+            )
+        if hearing := self.tables.hearing:
             first = np.diff(tokens.spread(np.arange(len(texts))), prepend=-1) > 0
             channels["sound_ids"], channels["heard_ids"] = hearing.sounds[tokens.ids], hearing.heard(tokens.ids, first)
         if settings.pinyin:
-            channels["pinyin_ids"] = tokens.by_first_character(texts, np.concatenate(list(map(self._pinyin.ids, texts))))
+            channels["pinyin_ids"] = tokens.by_first_character(
+                texts, np.concatenate(list(map(self._pinyin.ids, texts)))
+            )
         if settings.glyphs:
             channels["glyph_ids"] = tokens.by_first_character(texts, code_points("".join(texts)))
-            extend_atlas(self._tables.glyphs, [0, *np.unique(channels["glyph_ids"]).tolist()])
+            extend_atlas(self.tables.glyphs, [0, *np.unique(channels["glyph_ids"]).tolist()])
         return channels
 
     def _add_english(self, posts: list[list[Window]], hits: list[list[Hit]]) -> None:
@@ -145,4 +164,6 @@ class Featurizer:
             ids = np.append(tokens.post(number).ids[: self.settings.bio_tokens - 1], self.tokenizer.specials[1])
             for window in windows if len(ids) > 1 else ():
                 window.input_ids = np.append(window.input_ids, ids).astype(np.int32)
-                window.starts, window.ends = (np.pad(offsets, (0, len(ids))) for offsets in (window.starts, window.ends))
+                window.starts, window.ends = (
+                    np.pad(offsets, (0, len(ids))) for offsets in (window.starts, window.ends)
+                )

@@ -12,7 +12,7 @@ from uncloak.features.spellings import SHAPE
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 
-SURPRISE = {"homophone": 15.0, "near_homophone": 20.0, "look_alike": 19.0, "split": 17.0, "initials": 15.0}
+SURPRISE = {"homophone": 13.5, "near_homophone": 20.0, "look_alike": 19.0, "split": 17.0, "initials": 15.0}
 """How unlikely a stretch must be as everyday Chinese, in nats, before it is read as a disguise of this kind."""
 CONTEXT = 3
 
@@ -35,7 +35,11 @@ def spelled_disguise(text: str, start: int, end: int, entry: Entry, spelling: st
     if not _holds_together(text, start, end, spelling) or ("*" in spelling and "*" not in found):
         return None
     if HAN.search(entry.term):
-        if bare != wanted or (disguise == "initials" and not _initials(text, start, end, entry)):
+        if (
+            bare != wanted
+            or (disguise and " " in found)
+            or (disguise == "initials" and not _initials(text, start, end, entry))
+        ):
             return None
         if disguise in SURPRISE and HAN.search(found) and not _unexpected(text, start, end, entry, disguise):
             return None

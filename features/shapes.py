@@ -13,7 +13,17 @@ from uncloak.warehouse.windows import Array
 
 NEIGHBOURS = 4
 _RADICALS = "口亻氵女犭扌忄讠木艹王火虫月土钅"
-_BORROWED = {"力": "カ", "口": "ロ", "二": "ニ", "工": "エ", "八": "ハ", "黑": "黒", "日": "曰", "人": "亻入", "一": "ー"}
+_BORROWED = {
+    "力": "カ",
+    "口": "ロ",
+    "二": "ニ",
+    "工": "エ",
+    "八": "ハ",
+    "黑": "黒",
+    "日": "曰",
+    "人": "亻入",
+    "一": "ー",
+}
 
 
 class Shapes(TypedDict):

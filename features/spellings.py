@@ -45,6 +45,8 @@ for _symbol, _words in EMOJI.items():
 
 def by_shape(entry: Entry, shapes: Shapes) -> Spellings:
     term = entry.term
+    if HAN.search(term) and not all(character.translate(SHAPE) for character in term):
+        return  # Without its symbol, such a term is an everyday word.
     yield term, None
     if entry.lang == "vi":
         once = chat_spellings(term)
@@ -79,7 +81,7 @@ def _substitutions(term: str, table: dict[str, list[str]]) -> set[str]:
 def by_sound(entry: Entry) -> Spellings:
     """A single character has too many homophones to be known by its sound."""
     term = entry.term
-    if len(term) < 2 or not HAN.search(term):
+    if len(term) < 2 or not HAN.search(term) or not all(character.translate(SOUND) for character in term):
         return
     readings = [[character.translate(SOUND) for character in term], lazy_pinyin(term, errors=list)]  # type: ignore[arg-type]
     yield from (("".join(reading), None) for reading in readings)

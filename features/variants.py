@@ -38,7 +38,7 @@ def unlabelled(texts: Sequence[str], kind: str) -> Iterator[Variant]:
 
 
 def splices(examples: Sequence[Example], copies: Sequence[Variant], count: int) -> Iterator[Variant]:
-    """The start of one training post joined to the end of another: new text for the student to see the teacher judge."""
+    """The start of one training post joined to the end of another: new text for the full model to judge."""
     chance = Random(0)
     pool = [Variant(example, "", origin) for origin, example in enumerate(examples) if example.split == "train"]
     pool += [copy for copy in copies if copy.example.split == "train"][::3]

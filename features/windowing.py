@@ -15,7 +15,9 @@ def cut_windows(
 
     `channels` hold fields of `Window` for all posts end to end, and post `i` runs from `bounds[i]` to `bounds[i + 1]`.
     """
-    posts = [[*range(start, end - size, size - overlap), max(start, end - size)] for start, end in pairwise(bounds.tolist())]
+    posts = [
+        [*range(start, end - size, size - overlap), max(start, end - size)] for start, end in pairwise(bounds.tolist())
+    ]
     firsts = np.array([first for post in posts for first in post], int)
     lengths = np.repeat(np.minimum(np.diff(bounds), size), list(map(len, posts))) + 2
     edges = np.append(0, lengths.cumsum())

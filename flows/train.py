@@ -5,18 +5,16 @@ from pathlib import Path
 
 from prefect import flow
 
-from uncloak.features.tokens import Tokenizer
 from uncloak.flows.retraining import requests_for
 from uncloak.models.bundle import Bundle
 from uncloak.models.recipe_files import check_name
 from uncloak.tasks import tracking
-from uncloak.tasks.datasets import build_lexicon, split_posts
-from uncloak.tasks.featurizing import Prepared, materialize_features, open_backbone, write_job
+from uncloak.tasks.preparing import prepare
+from uncloak.tasks.proxies import settle_proxy_source
 from uncloak.tasks.registry import Registry
 from uncloak.tasks.request import Plan, Request
 from uncloak.tasks.training import Registered, register_bundle, train_bundle
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import waiting_lock
 
@@ -40,23 +38,15 @@ def train_model(
 
 
 def _train(plan: Plan, settings: Settings) -> Registered:
-    plan, tokenizer, prepared = _prepare(plan, settings)
-    # The same recipe on the same features lands in the same folder, where a killed run left its checkpoints.
-    job = settings.home / "jobs" / fingerprint(plan.name, plan.recipe, prepared.features.fingerprint)
+    preparation = prepare(plan, settings)
+    job = preparation.job_folder(settings)
     with waiting_lock(job.with_suffix(".lock")):
         if not job.exists():
-            write_job(plan, tokenizer, prepared, job)
+            preparation.write(job, settings)
         with tracking.tracked_run(Registry(settings), plan.name, memo=job / "mlflow-run"):
             registered = register_bundle(train_bundle(job, settings), plan.name, settings)
         shutil.rmtree(job)
     return registered
-
-
-def _prepare(plan: Plan, settings: Settings) -> tuple[Plan, Tokenizer, Prepared]:
-    plan, tokenizer = open_backbone(plan)
-    split = split_posts(plan, settings)
-    lexicon = build_lexicon(plan, split, settings)
-    return plan, tokenizer, materialize_features(plan, tokenizer, split, lexicon, settings)
 
 
 @flow(name="export-features", persist_result=False)
@@ -64,7 +54,10 @@ def export_features(request: Request, out: Path) -> None:
     """Write a job for `python -m uncloak.models train`."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UncloakError(f"{out} is not an empty folder. Give --out a new one.")
-    write_job(*_prepare(request.plan(), Settings.from_env()), out)
+    plan, settings = settle_proxy_source(request.plan()), Settings.from_env()
+    if plan.recipe.learns_proxy:
+        raise UncloakError("Proxy labels do not leave the private folder. Train this recipe with: uncloak train")
+    prepare(plan, settings).write(out, settings)
 
 
 @flow(name="register-model", persist_result=False)

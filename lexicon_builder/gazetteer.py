@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from uncloak.features.normalize import term_of
 from uncloak.features.matcher import Matcher
+from uncloak.features.normalize import term_of
 from uncloak.lexicon_builder.word_lists import LISTS, PARTS, own_list, public_list
 from uncloak.warehouse.downloads import SOURCES
 from uncloak.warehouse.errors import unknown

@@ -77,7 +77,11 @@ class Batch:
     def pad(self, packed: Tensor) -> Tensor:
         """[T, ...] to [B, L, ...], filled with zeros."""
         shape = len(self.lengths), max(self.lengths)
-        return packed.new_zeros(shape[0] * shape[1], *packed.shape[1:]).index_copy_(0, self.places, packed).unflatten(0, shape)
+        return (
+            packed.new_zeros(shape[0] * shape[1], *packed.shape[1:])
+            .index_copy_(0, self.places, packed)
+            .unflatten(0, shape)
+        )
 
     def halves(self) -> Iterator["Batch"]:
         middle = len(self.windows) // 2

@@ -45,7 +45,9 @@ class Cascade:
     def __call__(self, texts: Sequence[str], features: Features) -> list[Decision]:
         easy = self._easy(texts, features)
         hard = iter(self._in_full(texts, features, [post for post in range(len(texts)) if post not in easy]))
-        return [Decision(easy[post], "fast") if post in easy else Decision(next(hard), "full") for post in range(len(texts))]
+        return [
+            Decision(easy[post], "fast") if post in easy else Decision(next(hard), "full") for post in range(len(texts))
+        ]
 
     def audit(self, texts: Sequence[str], features: Features) -> Audit | None:
         """Fails if the tiers disagree three standard deviations more often than on validation posts, or than 1%."""

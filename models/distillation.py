@@ -28,11 +28,16 @@ FEWEST_DECIDED = 0.1
 
 
 def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Scorer:
-    texts = job.side("train") + job.variants("train") + job.variants(None)
+    texts = job.side("train") + job.copies("train") + job.copies(None)
     log.info("Distilling the fast tier from %d texts", len(texts.examples))
     said = zip(texts.examples, texts.features.posts, teacher.evidence(texts.features), strict=True)
     posts = [
-        [[(w, teacher.model.imitation(example.text, w, e, thresholds.item)) for w, e in zip(windows, evidence, strict=True)]]
+        [
+            [
+                (w, teacher.model.imitation(example.text, w, e, thresholds.item))
+                for w, e in zip(windows, evidence, strict=True)
+            ]
+        ]
         for example, windows, evidence in said
     ]
     torch.manual_seed(job.recipe.train.seed)
@@ -54,13 +59,19 @@ class Trial(NamedTuple):
 
     def outcome(self, tier: FastTier) -> Metrics:
         flags = self.thresholds.flags
-        easy = np.array([tier.trusts(flags(guess), margin) for guess, margin in zip(self.fast, self.margins, strict=True)])
+        easy = np.array(
+            [tier.trusts(flags(guess), margin) for guess, margin in zip(self.fast, self.margins, strict=True)]
+        )
         mixed = [fast if decided else full for fast, full, decided in zip(self.fast, self.full, easy, strict=True)]
         before, after = (np.array(list(map(flags, each))) for each in (self.full, mixed))
-        full, both = (measure(self.kind, self.examples, each, self.thresholds.post, soft=False) for each in (self.full, mixed))
+        full, both = (
+            measure(self.kind, self.examples, each, self.thresholds.post, soft=False) for each in (self.full, mixed)
+        )
         return {
             "decided": 100 * float(easy.mean()),
-            "f1_lost": max(headline(self.kind, full) - headline(self.kind, both), full["post_macro_f1"] - both["post_macro_f1"]),
+            "f1_lost": max(
+                headline(self.kind, full) - headline(self.kind, both), full["post_macro_f1"] - both["post_macro_f1"]
+            ),
             "flags_kept": 100 - 100 * float((before & ~after).sum() / max(before.sum(), 1)),
             "disagreement": float((before != after).sum() / max(easy.sum(), 1)),
         }
@@ -69,7 +80,7 @@ class Trial(NamedTuple):
 def choose_margins(
     teacher: Scorer, student: Scorer, thresholds: Thresholds, sides: dict[str, Side]
 ) -> tuple[FastTier | None, Metrics]:
-    """The narrowest margins that keep the promise on each of `sides`, and the figures there. None if it does not pay."""
+    """The narrowest margins that keep the promise on all `sides`, with their figures. None if it does not pay."""
     trials = {
         name: Trial(
             *(teacher.model.recipe.kind, thresholds, side.examples, teacher(side.texts, side.features, thresholds)),

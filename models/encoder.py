@@ -4,6 +4,7 @@ A batch goes through the layers as one sequence of T tokens. Only attention need
 arithmetic is spent on padding and a window's result does not depend on its neighbours.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -147,9 +148,11 @@ class Encoder(nn.Module):
         hidden = self._embed(batch, addend).to(self._dtype)
         tokens, attention_dropout = len(hidden), self._attention_dropout * self.training
         hidden = nn.functional.pad(hidden, (0, 0, 0, batch.filler))
-        for layer in self._layers:
-            rows = batch.edges[:-1] if first_only and layer is self._layers[-1] else None
-            hidden = layer(hidden, batch, self.dropout, attention_dropout, rows)
+        # Autocast would widen a narrowed model's layer norms again.
+        with nullcontext() if self._dtype == torch.float32 else torch.autocast(batch.device.type, enabled=False):
+            for layer in self._layers:
+                rows = batch.edges[:-1] if first_only and layer is self._layers[-1] else None
+                hidden = layer(hidden, batch, self.dropout, attention_dropout, rows)
         return hidden[:, None].float() if first_only else batch.pad(hidden[:tokens].float())
 
     def _embed(self, batch: Batch, addend: Tensor | None) -> Tensor:

@@ -10,7 +10,12 @@ from uncloak.models.slaf import SLAF
 from uncloak.models.student import StudentEncoder
 from uncloak.models.vihateoff import ViHateOff
 
-FAMILIES: dict[FamilyName, type[Family]] = {"vihateoff": ViHateOff, "pglhate": PGLHate, "slaf": SLAF, "dual": DualEncoder}
+FAMILIES: dict[FamilyName, type[Family]] = {
+    "vihateoff": ViHateOff,
+    "pglhate": PGLHate,
+    "slaf": SLAF,
+    "dual": DualEncoder,
+}
 
 
 def student_of(teacher: Family) -> Family:

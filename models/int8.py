@@ -14,7 +14,9 @@ class Int8Linear:
     def __init__(self, weight: Tensor, bias: Tensor, sample: Tensor) -> None:
         mean = sample.mean(0)
         spread = (sample - mean).square().mean(0).sqrt()
-        shrink = (weight.square().mean(0).sqrt().clamp(min=1e-6) / spread.clamp(min=max(float(spread.median()), 1e-6))).sqrt()
+        shrink = (
+            weight.square().mean(0).sqrt().clamp(min=1e-6) / spread.clamp(min=max(float(spread.median()), 1e-6))
+        ).sqrt()
         self._shrink = (shrink / shrink.median()).to(torch.bfloat16)
         self._centre = (-mean * self._shrink).to(torch.bfloat16)
         weight = weight / self._shrink

@@ -32,7 +32,7 @@ class Lineage:
     balance: dict[str, dict[str, float]]
     data_check: dict[str, int]
     languages: list[str] = field(default_factory=list)
-    """Those of the training posts, where they are not simply the recipe's."""
+    """Those of the training posts."""
     proxy_totals: dict[str, float] = field(default_factory=dict)
 
 
@@ -60,7 +60,9 @@ class Side:
         return Side([self.posts[place] for place in chosen], self.features.take(chosen))
 
     def __add__(self, other: "Side") -> "Side":
-        return Side(self.posts + other.posts, replace(self.features, posts=[*self.features.posts, *other.features.posts]))
+        return Side(
+            self.posts + other.posts, replace(self.features, posts=[*self.features.posts, *other.features.posts])
+        )
 
 
 class Job:
@@ -69,8 +71,10 @@ class Job:
         self.description = folder / "job.json"
         self.split = folder / "split.parquet"
         self.features = folder / "features.parquet"
-        self.variant_texts = folder / "variants.parquet"
+        self.variants = folder / "variants.parquet"
         self.variant_features = folder / "variant_features.parquet"
+        self.unlabelled = folder / "unlabelled.parquet"
+        self.unlabelled_features = folder / "unlabelled_features.parquet"
         self.proxy = folder / "proxy.json"
         """A label or null for each post. A job that has this file lies in the private folder."""
         self.featurizer = folder / "featurizer"
@@ -102,18 +106,22 @@ class Job:
 
     @cached_property
     def _variants(self) -> Side:
-        if not self.variant_texts.exists():  # Written by release 0.1.
-            return self._labelled.where(lambda _: False)
-        return Side(read_variants(self.variant_texts), Features.read(self.variant_features, self._labelled.features.glyphs))
+        side = self._labelled.where(lambda _: False)
+        for texts, features in ((self.variants, self.variant_features), (self.unlabelled, self.unlabelled_features)):
+            if texts.exists():
+                side += Side(read_variants(texts), Features.read(features, {}))
+        return side
 
     def side(self, split: Split) -> Side:
         return self._labelled.where(lambda post: post.example.split == split)
 
-    def variants(self, split: Split | None, by_others: bool = False) -> Side:
+    def copies(self, split: Split | None, by_others: bool = False) -> Side:
         """Our own disguised copies of a side, and if asked those that others wrote. None has the unlabelled texts."""
         ours = {example.corpus for example in self._labelled.examples}
         anyones = by_others or split is None
-        return self._variants.where(lambda post: post.example.split == split and (anyones or post.example.corpus in ours))
+        return self._variants.where(
+            lambda post: post.example.split == split and (anyones or post.example.corpus in ours)
+        )
 
     def proxy_side(self, split: Split) -> Side:
         """The side's posts that have a proxy label, with that as their gold."""
@@ -121,5 +129,7 @@ class Job:
         side = self.side(split).where(lambda post: labels[post.origin or 0] is not None)
         if not side.posts:
             raise UncloakError(f"No {split} post has a proxy label.")
-        posts = [p._replace(example=replace(p.example, gold=Annotation(float(labels[p.origin or 0])))) for p in side.posts]
+        posts = [
+            p._replace(example=replace(p.example, gold=Annotation(float(labels[p.origin or 0])))) for p in side.posts
+        ]
         return Side(posts, side.features)

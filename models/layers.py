@@ -44,7 +44,9 @@ class Layer:
     activation: Map
     heads: int
 
-    def __call__(self, hidden: Tensor, batch: Batch, drop: Map, attention_dropout: float, rows: Tensor | None) -> Tensor:
+    def __call__(
+        self, hidden: Tensor, batch: Batch, drop: Map, attention_dropout: float, rows: Tensor | None
+    ) -> Tensor:
         """[T, H] to the same, or to the given `rows` of it."""
         context = attend(self.qkv(hidden).view(len(hidden), 3, self.heads, -1), batch, attention_dropout)
         if rows is not None:

@@ -21,7 +21,9 @@ HEADLINE: dict[Kind, tuple[str, ...]] = {
 """Epochs and thresholds are chosen on the mean of these."""
 
 
-def measure(kind: Kind, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float, soft: bool = True) -> Metrics:
+def measure(
+    kind: Kind, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float, soft: bool = True
+) -> Metrics:
     """All metrics of `kind`. `threshold` turns a post's score into a flag. Soft matching of quadruples is slow."""
     metrics = label_metrics(examples, predictions, threshold)
     if kind == "spans":

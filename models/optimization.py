@@ -54,7 +54,9 @@ class Optimization:
         if not self.settings.adversarial:
             return self._backward(batch, targets)
         # The fast gradient method: learn also from the embeddings, moved the way that raises the loss most.
-        probe = torch.zeros(sum(batch.lengths), self.model.encoder.words.embedding_dim, device=batch.device, requires_grad=True)
+        probe = torch.zeros(
+            sum(batch.lengths), self.model.encoder.words.embedding_dim, device=batch.device, requires_grad=True
+        )
         loss = self._backward(replace(batch, perturbation=probe), targets)
         assert probe.grad is not None
         nudge = self.settings.adversarial * probe.grad / probe.grad.norm().clamp(min=1e-12)

@@ -74,7 +74,10 @@ class PGLHate(Family):
         hidden, features, gated = encoder.width, recipe.features, recipe.pglhate.fusion == "gated"
         self.augmentation = SemanticAugmentation(hidden) if recipe.pglhate.semantic_augmentation else None
         width = hidden + (self.augmentation.width if self.augmentation else 0)
-        wanted = {"pinyin": (features.pinyin, PinyinEncoder), "glyph": (features.glyphs and not recipe.glyphs_at_input, GlyphEncoder)}
+        wanted = {
+            "pinyin": (features.pinyin, PinyinEncoder),
+            "glyph": (features.glyphs and not recipe.glyphs_at_input, GlyphEncoder),
+        }
         self.modalities = nn.ModuleDict({name: build(hidden) for name, (on, build) in wanted.items() if on})
         self.token_fusion = nn.ModuleDict({name: Fusion(hidden, gated) for name in self.modalities})
         self.to_sentence = nn.ModuleDict({name: nn.Linear(hidden, width) for name in self.modalities})

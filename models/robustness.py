@@ -27,9 +27,13 @@ def robustness_table(
                 right[f"{example.corpus}/{row}"].append(((prediction.score or 0) >= threshold) == example.gold.score)
         else:
             by_others = example.corpus != originals[origin][0].corpus
-            disguised[f"{example.corpus}/{name}" if by_others else name].append(((example, prediction), originals[origin]))
+            disguised[f"{example.corpus}/{name}" if by_others else name].append(
+                ((example, prediction), originals[origin])
+            )
     table = {}
     for name, pairs in disguised.items():
         clean = {f"clean_{key}": value for key, value in quality([original for _, original in pairs]).items()}
         table[name] = {"posts": len(pairs), **quality([copy for copy, _ in pairs]), **clean}
-    return table | {name: {"posts": len(marks), "accuracy": 100 * fmean(marks)} for name, marks in sorted(right.items())}
+    return table | {
+        name: {"posts": len(marks), "accuracy": 100 * fmean(marks)} for name, marks in sorted(right.items())
+    }

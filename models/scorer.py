@@ -43,8 +43,12 @@ class Scorer:
                 raise
         return [evidence for half in batch.halves() for evidence in self._run(half)]
 
-    def decode(self, texts: Sequence[str], features: Features, evidence: Evidence, thresholds: Thresholds) -> list[Annotation]:
-        posts = (self.model.decode(*post, thresholds.item) for post in zip(texts, features.posts, evidence, strict=True))
+    def decode(
+        self, texts: Sequence[str], features: Features, evidence: Evidence, thresholds: Thresholds
+    ) -> list[Annotation]:
+        posts = (
+            self.model.decode(*post, thresholds.item) for post in zip(texts, features.posts, evidence, strict=True)
+        )
         return [Annotation(thresholds.calibrated(post.score or 0), post.spans, post.quads) for post in posts]
 
     def __call__(self, texts: Sequence[str], features: Features, thresholds: Thresholds) -> list[Annotation]:

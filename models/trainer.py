@@ -55,7 +55,9 @@ class Trainer:
         self.model, self.hardware, self.checkpoints = model, hardware, checkpoints
         self._saved_at = time.monotonic()
 
-    def fit(self, name: str, stage: Stage, lessons: Lessons, validation: Side, on_epoch: OnEpoch | None = None) -> list[Metrics]:
+    def fit(
+        self, name: str, stage: Stage, lessons: Lessons, validation: Side, on_epoch: OnEpoch | None = None
+    ) -> list[Metrics]:
         """Run one stage, and leave the model with its best weights. `on_epoch` gets the stage's curve so far."""
         settings = self.model.recipe.train
         seed = f"{settings.seed}:{name}"
@@ -82,7 +84,9 @@ class Trainer:
         optimization.load_weights(torch.load(self._file(name, f"best-{progress.best_epoch}"), "cpu", weights_only=True))
         return progress.epochs
 
-    def _step(self, seed: str, optimization: Optimization, progress: Progress, batch: Batch, targets: Sequence[Any]) -> None:
+    def _step(
+        self, seed: str, optimization: Optimization, progress: Progress, batch: Batch, targets: Sequence[Any]
+    ) -> None:
         started = time.monotonic()
         # Seeding each step spares the checkpoint the generators' states.
         torch.manual_seed(random.Random(f"{seed}:{progress.step}").getrandbits(32))
@@ -92,7 +96,9 @@ class Trainer:
             release_freed_memory()
         progress.seconds += time.monotonic() - started
 
-    def _end_epoch(self, name: str, optimization: Optimization, progress: Progress, validation: Side, steps: int) -> None:
+    def _end_epoch(
+        self, name: str, optimization: Optimization, progress: Progress, validation: Side, steps: int
+    ) -> None:
         epoch, loss = len(progress.epochs), progress.loss / steps
         with optimization.averaged():
             _, metrics = validate(Scorer(self.model, self.hardware), validation.examples, validation.features)
@@ -101,7 +107,14 @@ class Trainer:
             progress.epochs.append(summary | {f"validation_{key}": value for key, value in metrics.items()})
             if progress.best_epoch == epoch:
                 _save(optimization.weights(), self._file(name, f"best-{epoch}"))
-        log.info("Stage %s, epoch %d: loss %.4f, validation F1 %.2f, %.0f s", name, epoch + 1, loss, quality, progress.seconds)
+        log.info(
+            "Stage %s, epoch %d: loss %.4f, validation F1 %.2f, %.0f s",
+            name,
+            epoch + 1,
+            loss,
+            quality,
+            progress.seconds,
+        )
         progress.loss = progress.seconds = 0.0
         self._checkpoint(name, optimization, progress)
         for superseded in set(range(epoch)) - {progress.best_epoch}:

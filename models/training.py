@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow.parquet as pq
@@ -52,7 +53,9 @@ def train(
         if recipe.wants_fast_tier(len(validation.examples)):
             cascade, gate = _with_fast_tier(cascade, job, bundle)
         fast = cascade.fast and cascade.fast[1]
-        manifest = Manifest(cascade.thresholds, baseline, curve, str(hardware), job.lineage, bundle.checksums(), fast, gate)
+        manifest = Manifest(
+            cascade.thresholds, baseline, curve, str(hardware), job.lineage, bundle.checksums(), fast, gate
+        )
         bundle.seal(_with_results(manifest, cascade, job))
     shutil.rmtree(job.checkpoints)
     return Bundle(out)
@@ -62,16 +65,17 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
     """The curve of all stages, and the test figures of the text encoder alone if the recipe goes on from there."""
     curve: list[Metrics] = []
     baseline = {}
+
+    def record(number: int, epochs: Sequence[Metrics]) -> None:
+        curve[:] = [point for point in curve if point["stage"] < number] + [{"stage": number} | e for e in epochs]
+        on_epoch(curve)
+
     for number, stage in enumerate(job.recipe.stages, 1):
-
-        def extended(epochs: Sequence[Metrics], number: int = number) -> list[Metrics]:
-            return [*curve, *({"stage": number} | epoch for epoch in epochs)]
-
         side = job.proxy_side if stage.objective == "proxy" else job.side
-        lessons = Lessons.from_gold(model, side("train"), job.variants("train"))
-        validation = side("validation") + job.variants("validation")
+        lessons = Lessons.from_gold(model, side("train"), job.copies("train"))
+        validation = side("validation") + job.copies("validation")  # The best epoch is robust too.
         trainer = Trainer(model, hardware, job.checkpoints)
-        curve = extended(trainer.fit(str(number), stage, lessons, validation, lambda epochs: on_epoch(extended(epochs))))
+        record(number, trainer.fit(str(number), stage, lessons, validation, partial(record, number)))
         if stage.objective == "text" and job.recipe.learns_proxy and (test := job.side("test")).examples:
             scorer = Scorer(model, hardware)
             thresholds, _ = validate(scorer, validation.examples, validation.features)
@@ -82,9 +86,13 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
 
 def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade, Metrics]:
     student = distil(job, cascade.full, cascade.thresholds)
-    sides = {"clean": job.side("validation"), "disguised": job.variants("validation")}
+    sides = {"clean": job.side("validation"), "disguised": job.copies("validation")}
     tier, figures = choose_margins(cascade.full, student, cascade.thresholds, sides)
-    log.info("The fast tier is %s: it can decide %.0f%% of validation posts", "on" if tier else "off", figures["clean_decided"])
+    log.info(
+        "The fast tier is %s: it can decide %.0f%% of validation posts",
+        "on" if tier else "off",
+        figures["clean_decided"],
+    )
     if not tier:
         return cascade, figures
     bundle.save_student(student.model)
@@ -96,14 +104,16 @@ def _with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
     kind, threshold = job.recipe.kind, cascade.thresholds.post
     metrics, calibration, robustness = {}, {}, {}
     for split in SIDES[1:]:
-        side, variants = job.side(split), job.variants(split, by_others=True)
+        side, variants = job.side(split), job.copies(split, by_others=True)
         if not side.examples:
             continue
         predictions, disguised = ([d.annotation for d in cascade(s.texts, s.features)] for s in (side, variants))
         metrics[split] = measure(kind, side.examples, predictions, threshold)
         calibration[split] = reliability(side.examples, predictions)
         originals = dict(zip(side.origins, zip(side.examples, predictions, strict=True), strict=True))
-        robustness[split] = robustness_table(kind, threshold, list(zip(variants.posts, disguised, strict=True)), originals)
+        robustness[split] = robustness_table(
+            kind, threshold, list(zip(variants.posts, disguised, strict=True)), originals
+        )
         if cascade.fast and split == "test":
             in_full = cascade.full(side.texts, side.features, cascade.thresholds)
             metrics["full_model_test"] = measure(kind, side.examples, in_full, threshold)

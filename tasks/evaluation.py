@@ -15,6 +15,7 @@ from uncloak.warehouse.examples import read_examples, text_key
 from uncloak.warehouse.labelled import OWN_CORPUS
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.suites import cloaked_forms
 
 
 def evaluate(model: str, corpus: str | None, data: str | None, settings: Settings) -> dict[str, Any]:
@@ -23,24 +24,26 @@ def evaluate(model: str, corpus: str | None, data: str | None, settings: Setting
         raise UncloakError("Give either --corpus or --data, not both.")
     registry = Registry(settings)
     version = registry.resolve(model)
-    predictor = Predictor(registry.bundle_folder(version), Hardware.choose(settings.device, settings.precision))
+    hardware = Hardware.choose(settings.device, settings.precision)
+    predictor = Predictor(registry.bundle_folder(version), hardware, settings.fast_tier)
     recipe, lineage = predictor.bundle.recipe, predictor.bundle.manifest.lineage
-    if corpus or data or recipe.corpus != OWN_CORPUS:
-        examples = labelled_posts(corpus or recipe.corpus, data, recipe.kind, settings)
+    if corpus or data or not (recipe.corpus == OWN_CORPUS or recipe.reclaims):
+        examples = labelled_posts(corpus or recipe.corpus, data, recipe, settings)
     elif (split := Warehouse(settings.home).root / tables.SPLITS.name / lineage.files["split"]).exists():
         examples = read_examples(split)
     else:
         raise UncloakError(f"The labelled posts of {version} are not in this warehouse. Give --data or --corpus.")
     examples = on_side(examples, "test") or examples
     trained = set(pq.read_table(predictor.bundle.sides, filters=[("split", "=", "train")])["text_key"].to_pylist())
-    unseen = [example for example in examples if text_key(example.text) not in trained]
+    unseen = {place: example for place, example in enumerate(examples) if text_key(example.text) not in trained}
     if not unseen:
         raise UncloakError(f"{version} was trained on all of these posts, so they cannot measure it.")
-    results = predictor.annotate([example.text for example in unseen])
-    metrics = measure(recipe.kind, unseen, [results[example.text][0] for example in unseen], predictor.thresholds.post)
-    return {
-        "model": str(version),
-        "posts": len(unseen),
-        "left_out_as_trained_on": len(examples) - len(unseen),
-        **metrics,
-    }
+    forms = {"": list(unseen.values())}
+    for example, form, origin in cloaked_forms(examples, settings):
+        if origin in unseen:
+            forms.setdefault(f"{form}_", []).append(example)
+    figures = {"model": str(version), "posts": len(unseen), "left_out_as_trained_on": len(examples) - len(unseen)}
+    for prefix, posts in forms.items():
+        metrics = measure(recipe.kind, posts, predictor.predict(posts), predictor.thresholds.post)
+        figures |= {prefix + name: value for name, value in metrics.items()}
+    return figures

@@ -33,3 +33,14 @@ def split_balance(balance: Mapping[str, Mapping[str, float]]) -> Figure:
     axes.invert_yaxis()
     axes.legend()
     return figure
+
+
+def reliability(sides: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    for side, bins in sides.items():
+        axes.plot([row["score"] for row in bins], [row["positive"] for row in bins], marker="o", label=side)
+    axes.set(title="Reliability", xlabel="Mean score", ylabel="Share of posts that are positive")
+    axes.legend()
+    return figure

@@ -1,27 +1,29 @@
 """Raw text in, verdicts out: the featurizer joined to the scorer, for the nightly and the MLflow model alike."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from uncloak.features.featurizer import Featurizer
 from uncloak.models.bundle import Bundle
+from uncloak.models.cascade import Audit
 from uncloak.models.hardware import Hardware
 from uncloak.warehouse import tables
-from uncloak.warehouse.records import Annotation, Hit
+from uncloak.warehouse.records import Annotation, Example, Hit
 
 VERDICTS = pa.schema([(column.name, column.type) for column in tables.VERDICT])
 PIECE_CHARACTERS = 500_000
 
+Post = tuple[str, str | None]
+"""Text and biography."""
 
-@dataclass(frozen=True)
-class Audit:
-    checked: int
-    disagreed: int
-    passed: bool
+
+class Reading(NamedTuple):
+    annotation: Annotation
+    tier: str
+    hits: list[Hit]
 
 
 class Predictor:
@@ -30,39 +32,53 @@ class Predictor:
         self.bundle.verify()
         self.thresholds = self.bundle.manifest.thresholds
         self._featurizer = Featurizer.load(self.bundle.recipe.features, self.bundle.featurizer)
-        self._scorer = self.bundle.scorer(hardware)
+        self._cascade = self.bundle.cascade(hardware, fast_tier)
 
-    def annotate(self, texts: Sequence[str]) -> dict[str, tuple[Annotation, list[Hit]]]:
-        """The prediction and the lexicon hits of each distinct text."""
-        results: dict[str, tuple[Annotation, list[Hit]]] = {}
-        for piece in _pieces(list(dict.fromkeys(texts))):
-            features, hits = self._featurizer(piece)
-            annotations = self._scorer(piece, features, self.thresholds.item)
-            results.update(zip(piece, zip(annotations, hits, strict=True), strict=True))
-        return results
+    def predict(self, examples: Sequence[Example]) -> list[Annotation]:
+        """What the model says of labelled posts."""
+        posts = [(example.text, example.bio) for example in examples]
+        readings = self._read(posts)
+        return [readings[post].annotation for post in posts]
+
+    def verdicts(self, texts: Sequence[str], bios: Sequence[str | None] | None = None) -> pa.Table:
+        """A row of `VERDICTS` for each text."""
+        posts = list(zip(texts, bios or [None] * len(texts), strict=True))
+        wanted = [post for post in posts if post[0].strip()]
+        if self.bundle.recipe.reclaims:
+            hits = self._featurizer.matcher.hits([text for text, _ in wanted])
+            wanted = [post for post, found in zip(wanted, hits, strict=True) if found]
+        rows = {post: self._row(reading) for post, reading in self._read(wanted).items()}
+        unread = ({"status": "no_term"}, {"status": "empty"})
+        return pa.Table.from_pylist([rows.get(post) or unread[not post[0].strip()] for post in posts], VERDICTS)
 
     def audit(self, texts: Sequence[str]) -> Audit | None:
         """Check the fast tier's decisions on `texts` against the full model. None if no fast tier is in use."""
-        return None
+        texts = [text for text in texts if text.strip()]
+        return self._cascade.audit(texts, self._featurizer(texts)[0]) if self._cascade.fast else None
 
-    def verdicts(self, texts: Sequence[str]) -> pa.Table:
-        """A row of `VERDICTS` for each text."""
-        rows: dict[str, dict[str, Any]] = {}
-        for text, (annotation, hits) in self.annotate([text for text in texts if text.strip()]).items():
-            flagged = (annotation.score or 0) >= self.thresholds.post
-            rows[text] = asdict(annotation) | {
-                "status": "ok",
-                "flagged": flagged,
-                "lexicon_hits": list(map(asdict, hits)),
-            }
-        return pa.Table.from_pylist([rows.get(text, {"status": "empty"}) for text in texts], VERDICTS)
+    def _read(self, posts: Sequence[Post]) -> dict[Post, Reading]:
+        readings = {}
+        for piece in _pieces(list(dict.fromkeys(posts))):
+            texts, bios = zip(*piece, strict=True)
+            features, hits = self._featurizer(texts, bios)
+            for post, decision, found in zip(piece, self._cascade(texts, features), hits, strict=True):
+                readings[post] = Reading(*decision, found)
+        return readings
+
+    def _row(self, reading: Reading) -> dict[str, Any]:
+        return reading.annotation.to_row() | {
+            "status": "ok",
+            "reclaimed" if self.bundle.recipe.reclaims else "flagged": self.thresholds.flags(reading.annotation),
+            "lexicon_hits": [hit.to_row() for hit in reading.hits],
+            "scored_by": reading.tier,
+        }
 
 
-def _pieces(texts: list[str]) -> Iterator[list[str]]:
+def _pieces(posts: list[Post]) -> Iterator[list[Post]]:
     """Bounds the features in memory, however many or long the posts are."""
     first = size = 0
-    for place, text in enumerate(texts, 1):
+    for place, (text, _) in enumerate(posts, 1):
         size += len(text)
-        if size >= PIECE_CHARACTERS or place == len(texts):
-            yield texts[first:place]
+        if size >= PIECE_CHARACTERS or place == len(posts):
+            yield posts[first:place]
             first, size = place, 0

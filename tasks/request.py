@@ -31,12 +31,12 @@ class Request:
             check_readable(Path(self.data))
             corpus, name, licence = OWN_CORPUS, recipe.name, OWN
         else:
-            corpora = corpus_names(self.corpus or recipe.corpus)
-            if foreign := [name for name in corpora if CORPORA[name].lang != recipe.lang]:
+            corpora = check_corpora(self.corpus or recipe.corpus, recipe)
+            if foreign := [name for name in corpora if CORPORA[name].lang != recipe.lang and not recipe.reclaims]:
                 raise UncloakError(
                     f"{recipe.name} is for {recipe.lang}, but {foreign[0]} is in {CORPORA[foreign[0]].lang}."
                 )
-            corpus, licence = "+".join(corpora), strictest(SOURCES[name].licence for name in corpora)
+            corpus, licence = "+".join(corpora), strictest(SOURCES[CORPORA[name].source].licence for name in corpora)
             name = recipe.name if corpus == load_recipe(self.recipe).corpus else f"{recipe.name}-{corpus}"
         lexicon = replace(recipe.lexicon, files=tuple(map(absolute, recipe.lexicon.files)))
         recipe = replace(recipe, corpus=corpus, backbone=self.backbone or recipe.backbone, lexicon=lexicon)
@@ -51,6 +51,14 @@ class Plan:
     """Of the registered model."""
     licence: str
     """Of the labelled posts."""
+
+
+def check_corpora(mix: str, recipe: Recipe) -> list[str]:
+    for name in (names := corpus_names(mix)):
+        if CORPORA[name].reclaim != recipe.reclaims:
+            about = "reclaimed slurs" if CORPORA[name].reclaim else "hate"
+            raise UncloakError(f"The labels of {name} are about {about}, which is not what {recipe.name} learns.")
+    return names
 
 
 def absolute(path: str) -> str:

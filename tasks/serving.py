@@ -18,9 +18,10 @@ from uncloak.warehouse.settings import Settings
 _SCALARS = {pa.string(): "string", pa.int32(): "long", pa.float64(): "double", pa.bool_(): "boolean"}
 
 
-def signature() -> ModelSignature:
+def signature(reads_bio: bool) -> ModelSignature:
     outputs = [ColSpec(_mlflow_type(field.type), field.name, required=field.name == "status") for field in VERDICTS]
-    return ModelSignature(Schema([ColSpec("string", "text")]), Schema(list(outputs)))
+    inputs = [ColSpec("string", "text"), *[ColSpec("string", "bio", required=False)] * reads_bio]
+    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
 
 
 def _mlflow_type(kind: pa.DataType) -> Any:
@@ -33,11 +34,12 @@ def _mlflow_type(kind: pa.DataType) -> Any:
 
 def load_predictor(bundle: str) -> Predictor:
     settings = Settings.from_env()
-    return Predictor(Path(bundle), Hardware.choose(settings.device, settings.precision))
+    return Predictor(Path(bundle), Hardware.choose(settings.device, settings.precision), settings.fast_tier)
 
 
 def predict_frame(predictor: Predictor, posts: pd.DataFrame) -> pd.DataFrame:
     texts = posts["text"].fillna("").tolist()
     if any(len(text) > MAX_TEXT for text in texts):
         raise UncloakError(f"A text is longer than the limit of {MAX_TEXT:,} characters.")
-    return pd.DataFrame(predictor.verdicts(texts).to_pydict(), index=posts.index)
+    bios = posts["bio"].fillna("").tolist() if "bio" in posts else None
+    return pd.DataFrame(predictor.verdicts(texts, bios).to_pydict(), index=posts.index)

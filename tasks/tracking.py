@@ -15,7 +15,7 @@ from mlflow.utils.time import get_current_time_millis
 from prefect.runtime import flow_run
 from prefect.settings import get_current_settings
 
-from uncloak.models.bundle import Bundle
+from uncloak.models.bundle import Bundle, Manifest
 from uncloak.models.job import Lineage
 from uncloak.models.metrics import HEADLINE, Metrics
 from uncloak.models.recipe import Recipe
@@ -92,6 +92,7 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
     mlflow.log_metrics({f"{side}_{k}": v for side, metrics in manifest.metrics.items() for k, v in metrics.items()})
     mlflow.log_metrics({f"threshold_{kind}": value for kind, value in asdict(manifest.thresholds).items()})
     mlflow.log_figure(plots.curves(manifest.curve, HEADLINE[recipe.kind]), "plots/curves.png")
+    _log_checks(manifest)
     mlflow.log_artifact(str(Assets(bundle.featurizer).lexicon), "lexicon")
     mlflow.log_artifact(str(bundle.sides), "split")
     mlflow.set_tag("hardware", manifest.hardware)
@@ -99,13 +100,15 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
         name=name.replace("+", "-"),
         python_model=str(Path(__file__).with_name("pyfunc.py")),
         artifacts={"bundle": str(bundle.folder)},
-        signature=signature(),
+        signature=signature(recipe.features.bio),
         input_example=pd.DataFrame({"text": ["The text of a post."]}),
         # uncloak itself is not listed: that name on PyPI is not this project's.
         pip_requirements=[f"{package}=={installed(package).partition('+')[0]}" for package in _REQUIREMENTS],
     )
     tags = {
-        "lang": recipe.lang,
+        "lang": ",".join(manifest.lineage.languages) or recipe.lang,
+        "reads": "text,bio" if recipe.reclaims else "text",
+        "fast_tier": "on" if manifest.fast_tier else "off",
         "licence": manifest.lineage.licence,
         "dataset": manifest.lineage.dataset,
         "backbone": recipe.backbone,
@@ -115,6 +118,25 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
         registry.client.create_registered_model(name)
     version = registry.client.create_model_version(name, logged.model_uri, _run_id(), tags, model_id=logged.model_id)
     return registry.resolve(f"{name}/{version.version}")
+
+
+def log_cross_validation(recipe: Recipe, runs: Sequence[Manifest], summary: Mapping[str, Metrics]) -> None:
+    mlflow.log_params(dict(_flat(asdict(recipe))))
+    mlflow.log_metrics({f"{row}_{name}": value for row, figures in summary.items() for name, value in figures.items()})
+    mlflow.log_dict({"runs": [run.metrics for run in runs]}, "runs.json")
+
+
+def _log_checks(manifest: Manifest) -> None:
+    """Robustness, reliability, the fast tier's gate and the totals of the proxy labels."""
+    mlflow.log_metrics({f"fast_tier/{name}": value for name, value in manifest.fast_tier_gate.items()})
+    mlflow.log_metrics(manifest.lineage.proxy_totals)
+    if manifest.reliability:
+        mlflow.log_figure(plots.reliability(manifest.reliability), "plots/reliability.png")
+    tables = manifest.robustness.items()
+    if rows := [{"side": side, "disguise": name, **row} for side, table in tables for name, row in table.items()]:
+        mlflow.log_table(pd.DataFrame(rows), "robustness.json")
+    tested = manifest.robustness.get("test", {}).items()
+    mlflow.log_metrics({f"robustness/{name}/{key}": row[key] for name, row in tested for key in row.keys() - {"posts"}})
 
 
 def _run_id() -> str:

@@ -29,7 +29,9 @@ SIZE = {
     "max_position_embeddings": 260,
 }
 TEXTS = [
-    json.loads(line)["text"] for file in ("vi.jsonl", "zh.jsonl") for line in (SAMPLE / file).open(encoding="utf-8")
+    json.loads(line)["text"]
+    for file in ("vi.jsonl", "zh.jsonl", "reclaim.jsonl")
+    for line in (SAMPLE / file).open(encoding="utf-8")
 ]
 CHARACTERS = sorted(set("".join(TEXTS) + "".join(TEXTS).lower() + "abcdefghijklmnopqrstuvwxyz_") - {" "})
 WORDS = sorted(

@@ -25,7 +25,7 @@ from uncloak.warehouse.settings import Settings
 
 FP32 = Hardware.choose("cpu", "fp32")
 FORMATS = {"vi-spans": "xlm_roberta", "vi-spans-paper": "phobert", "zh-hate": "distilbert"}
-EPOCHS = {"zh-quads-paper": 60, "zh-quads": 40}
+EPOCHS = {"zh-quads-paper": 60, "zh-quads": 40, "reclaim": 12, "reclaim-paper": 12}
 
 
 @pytest.fixture(scope="module", params=BUILT_IN)
@@ -37,6 +37,7 @@ def _train(recipe, backbone, folder):
     (folder / "terms.csv").write_text("term,categories,lang\n废物,others,zh\n没素质,Region,zh\nidiot,,en\n", "utf-8")
     overrides = [f"epochs={EPOCHS.get(recipe, 25)}", f"lexicon.files={json.dumps([str(folder / 'terms.csv')])}"]
     overrides += ["train.dropout=0", "train.attention_dropout=0", "train.adversarial=0", "train.tune_thresholds=false"]
+    overrides += ["disguise.copies=0"]
     wanted = request(recipe, backbone[FORMATS.get(recipe, "bert")], *overrides)
     job = make_job(wanted, replace(Settings.from_env(), home=folder), folder / "job")
     with pytest.MonkeyPatch.context() as patch:  # Overfitting is the point, so choose the epoch on the training posts.
@@ -48,7 +49,7 @@ def _train(recipe, backbone, folder):
 
 def test_gold_survives_encode_and_decode(trained):
     model = trained.bundle.scorer(FP32).model
-    examples, features = trained.job.side("train")
+    examples, features = (side := trained.job.side("train")).examples, side.features
     decoded = [
         model.decode(example.text, windows, [model.targets(window, example.gold) for window in windows], 0.5)
         for example, windows in zip(examples, features.posts, strict=True)
@@ -59,23 +60,22 @@ def test_gold_survives_encode_and_decode(trained):
 
 
 def test_overfits_and_reloads_from_raw_text(trained):
-    examples, _ = trained.job.side("train")
-    results = trained.predictor.annotate([example.text for example in examples])
-    predictions = [results[example.text][0] for example in examples]
+    examples = trained.job.side("train").examples
+    predictions = trained.predictor.predict(examples)
     assert headline(trained.kind, measure(trained.kind, examples, predictions, 0.5)) > 90
 
 
 def test_scoring_builds_the_features_that_training_stored(trained):
-    examples, stored = trained.job.side("validation")
-    fresh, _ = Featurizer.load(trained.job.recipe.features, trained.bundle.featurizer)([e.text for e in examples])
-    assert fresh.to_table() == stored.to_table()
+    side = trained.job.side("validation") + trained.job.copies("test")
+    featurize = Featurizer.load(trained.job.recipe.features, trained.bundle.featurizer)
+    assert featurize(side.texts, [e.bio for e in side.examples])[0].to_table() == side.features.to_table()
 
 
 def test_neighbours_change_nothing(trained):
-    texts = [example.text for example in trained.job.side("validation").examples]
-    together = trained.predictor.annotate([*texts, " ".join(texts)])
-    for text in texts:
-        alone, among = trained.predictor.annotate([text])[text][0], together[text][0]
+    side = trained.job.side("validation")
+    together = trained.predictor.predict([*side.examples, replace(side.examples[0], text=" ".join(side.texts))])
+    for example, among in zip(side.examples, together, strict=False):
+        (alone,) = trained.predictor.predict([example])
         assert alone.score == pytest.approx(among.score, abs=1e-4)
         assert [span.text for span in alone.spans or ()] == [span.text for span in among.spans or ()]
         assert [quad.argument for quad in alone.quads or ()] == [quad.argument for quad in among.quads or ()]
@@ -85,19 +85,26 @@ def test_empty_odd_and_very_long_posts(trained):
     long = " ".join(example.text for example in trained.job.side("train").examples) * 3
     texts = ["", " \n", "\u200b", "😀𠮷 [SEP] <s> idiot 龘", long]
     rows = trained.predictor.verdicts(texts).to_pylist()
-    assert [row["status"] for row in rows] == ["empty", "empty", "ok", "ok", "ok"]
+    assert [row["status"] for row in rows] == [
+        "empty",
+        "empty",
+        "no_term" if trained.job.recipe.reclaims else "ok",
+        "ok",
+        "ok",
+    ]
     assert rows[0]["score"] is None
     assert [hit["term"] for hit in rows[3]["lexicon_hits"]] == ["idiot"]
-    assert all(0 <= row["score"] <= 1 for row in rows[2:])
+    assert all(0 <= row["score"] <= 1 for row in rows[3:])
     last = rows[-1]
     places = [*last["lexicon_hits"], *(last["spans"] or ()), *(quad["argument"] for quad in last["quads"] or ())]
     assert max(place["end"] for place in places) > 0.9 * len(long)
     assert all(long[place["start"] : place["end"]] == place["text"] for place in places)
 
 
-def test_bf16_stays_close_to_fp32(trained):
+@pytest.mark.parametrize("precision", ["bf16", "auto"])  # Auto is int8 where the CPU has it.
+def test_narrow_arithmetic_stays_close_to_fp32(trained, precision):
     texts = [example.text for example in trained.job.side("train").examples[:8]]
-    half = Predictor(trained.bundle.folder, Hardware.choose("cpu", "bf16"))
+    half = Predictor(trained.bundle.folder, Hardware.choose("cpu", precision))
     scores = [predictor.verdicts(texts)["score"].to_numpy() for predictor in (half, trained.predictor)]
     assert np.abs(scores[0] - scores[1]).max() < 0.05
 
@@ -172,7 +179,7 @@ def test_each_ablation_changes_the_loss_and_reaches_every_parameter(recipe, abla
         job = make_job(wanted, settings, tmp_path / f"job{len(extra)}")
         torch.manual_seed(0)
         model = FAMILIES[job.recipe.family](job.recipe, Encoder.pretrained(job.recipe))
-        examples, features = job.side("train")
+        examples, features = (side := job.side("train")).examples, side.features
         batch = Batch([windows[0] for windows in features.posts], features.glyphs, FP32.device)
         targets = [model.targets(window, e.gold) for window, e in zip(batch.windows, examples, strict=True)]
         losses.append(model.loss(model(batch), batch, targets))

@@ -83,7 +83,9 @@ Load = Callable[[str, Settings], Iterator[Example]]
 
 def _files(read: Callable[[Path], Labelled], files: dict[Split, str]) -> Load:
     return lambda name, settings: (
-        Example(text, gold, name, side) for side, file in files.items() for text, gold in read(fetch(name, file, settings))
+        Example(text, gold, name, side)
+        for side, file in files.items()
+        for text, gold in read(fetch(name, file, settings))
     )
 
 
@@ -102,7 +104,11 @@ _VIHOS: dict[Split, str] = {
     "validation": "data/Span_Extraction_based_version/dev.csv",
     "test": "data/Test_data/test.csv",
 }
-_COLD: dict[Split, str] = {"train": "COLDataset/train.csv", "validation": "COLDataset/dev.csv", "test": "COLDataset/test.csv"}
+_COLD: dict[Split, str] = {
+    "train": "COLDataset/train.csv",
+    "validation": "COLDataset/dev.csv",
+    "test": "COLDataset/test.csv",
+}
 _TOXICN: dict[Split, str] = {"train": "ToxiCN_ex/ToxiCN/data/train.json", "test": "ToxiCN_ex/ToxiCN/data/test.json"}
 _STATE: dict[Split, str] = {"train": "data/train.json", "test": "data/test.json"}
 

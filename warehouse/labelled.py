@@ -3,16 +3,19 @@
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from uncloak.warehouse.columns import TEXT, find_columns
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.posts import language_code
 from uncloak.warehouse.reading import BadRow, read_rows
 from uncloak.warehouse.records import GROUPS, Annotation, Example, Kind, Quad, Span, Split
 
 OWN_CORPUS = "own"
+T = TypeVar("T")
 
 _SIDES: dict[str, Split | None] = {"": None, "train": "train", "test": "test"}
 _SIDES |= dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
@@ -20,19 +23,47 @@ _TRUTH = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", 
 _COLUMN: dict[Kind, str] = {"labels": "label", "spans": "spans", "quads": "quads"}
 
 
-def read_labelled(path: Path, kind: Kind) -> list[Example]:
-    """All the file's posts. One bad label stops the read: a model must not learn from a guess."""
-    examples = []
+def read_labelled(path: Path, kind: Kind, context: bool = False) -> list[Example]:
+    """All the file's posts; with `context`, also their biography, language, term and group."""
+    examples = _each_row(path, lambda values: _with_context(values) if context else _example(values, kind))
+    if not examples:
+        raise UncloakError(f"{path} has no rows.")
+    return examples
+
+
+def read_proxies(path: Path) -> dict[tuple[str, str | None], bool]:
+    """The `proxy` column, by text and biography. It is kept out of `Example`, so that no table can come to hold it."""
+
+    def proxy(values: Mapping[str, Any]) -> tuple[Example, bool | None]:
+        return _with_context(values), _truth(values["proxy"], "proxy") if _cell(values, "proxy") else None
+
+    return {(example.text, example.bio): label for example, label in _each_row(path, proxy) if label is not None}
+
+
+def _each_row(path: Path, read: Callable[[Mapping[str, Any]], T]) -> list[T]:
+    """One bad label stops the read: a model must not learn from a guess."""
+    found = []
     for row in read_rows(path, TEXT):
         try:
             if isinstance(row, BadRow):
                 raise ValueError(row.reason)
-            examples.append(_example(row.values, kind))
+            found.append(read(row.values))
         except (ValueError, TypeError) as error:
             raise UncloakError(f"{path}, line {row.line}: {error}.") from error
-    if not examples:
-        raise UncloakError(f"{path} has no rows.")
-    return examples
+    return found
+
+
+def _cell(values: Mapping[str, Any], column: str | None) -> str | None:
+    value = values.get(column or "")
+    return None if value is None or value != value else str(value).strip() or None  # NaN is pandas' empty cell.
+
+
+def _with_context(values: Mapping[str, Any]) -> Example:
+    columns = find_columns(tuple(values))
+    if (lang := _cell(values, columns.lang)) and not language_code(lang):
+        raise ValueError(f"lang is {lang!r}, not a language code such as it or es")
+    bio, term, group = (_cell(values, column) for column in (columns.bio, "term", "group"))
+    return replace(_example(values, "labels"), bio=bio, lang=lang and language_code(lang), term=term, group=group)
 
 
 def _example(values: Mapping[str, Any], kind: Kind) -> Example:
@@ -58,9 +89,9 @@ def _example(values: Mapping[str, Any], kind: Kind) -> Example:
     return Example(text, gold, OWN_CORPUS, _SIDES[side])
 
 
-def _truth(value: object) -> bool:
+def _truth(value: object, column: str = "label") -> bool:
     if (spelling := str(value).strip().lower().replace(",", ".")) not in _TRUTH:
-        raise ValueError(f"label is {value!r}, not 0 or 1")
+        raise ValueError(f"{column} is {value!r}, not 0 or 1")
     return _TRUTH[spelling]
 
 

@@ -45,7 +45,9 @@ def _complete(examples: list[Example], settings: SplitSettings, earlier: Mapping
     """Carve the sides that the corpus lacks out of its training posts."""
     if settings.folds:
         folds = _mdss(examples, dict.fromkeys(range(settings.folds), 1 / settings.folds), settings.seed, {})
-        examples = [replace(e, split="test" if f == settings.fold else None) for e, f in zip(examples, folds, strict=True)]
+        examples = [
+            replace(e, split="test" if f == settings.fold else None) for e, f in zip(examples, folds, strict=True)
+        ]
     given = {example.split for example in examples}
     wanted: dict[Split, float] = {"validation": settings.validation, "test": settings.test}
     shares = {side: share for side, share in wanted.items() if side not in given}

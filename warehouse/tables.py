@@ -88,7 +88,9 @@ INGESTS = TableSpec(
 
 VERDICT = (
     Column("status", TEXT, "`ok`, `empty`, `unsupported_language` or `no_term`. Unless `ok`, the outputs are null."),
-    Column("score", pa.float64(), "The probability of hate or offence; for `reclaim`, of reclaimed use.", nullable=True),
+    Column(
+        "score", pa.float64(), "The probability of hate or offence; for `reclaim`, of reclaimed use.", nullable=True
+    ),
     Column("flagged", pa.bool_(), "Whether `score` reaches the threshold. Null for `reclaim`.", nullable=True),
     Column("spans", SPANS, "Offending stretches, from span models.", nullable=True),
     Column("quads", QUADS, "Target, argument, groups and hatefulness, from quadruple models.", nullable=True),

@@ -87,3 +87,21 @@ def evaluate(
         print(json.dumps(figures, indent=2))
     else:
         show_figures({"value": figures})
+
+
+@app.command()
+def crossvalidate(
+    recipe: RecipeName,
+    corpus: Corpus = None,
+    data: Data = None,
+    backbone: Backbone = None,
+    overrides: Overrides = None,
+    folds: Annotated[int, Option(min=0, help="0 keeps the recipe's own split.")] = 5,
+    seeds: Annotated[int, Option(min=1)] = 1,
+) -> None:
+    """Train once for each fold and seed, and report mean and spread. Nothing is registered."""
+    request = request_of(recipe, corpus, data, backbone, None, overrides)
+    start()
+    from uncloak.flows.crossvalidate import cross_validate
+
+    print(json.dumps(cross_validate(request, folds, seeds), indent=2))
