@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from uncloak.features.featurizer import Featurizer
 from uncloak.features.language import detect_language
+from uncloak.features.shapes import NO_SHAPES
 from uncloak.features.tokens import Tokenizer
 from uncloak.models import quad_grid
 from uncloak.models.metrics import LEVELS
@@ -50,7 +51,7 @@ def mdss(examples: Sequence[Example]) -> None:
 
 def grid_round_trip(examples: Sequence[Example]) -> None:
     recipe, item = load_recipe("zh-quads"), LEVELS["quadruple"]
-    featurize = Featurizer(recipe.features, Tokenizer(recipe.backbone, recipe.features.lowercase), [])
+    featurize = Featurizer.learn(recipe.features, Tokenizer(recipe.backbone, recipe.features), [], NO_SHAPES, ["中"])
     total = recovered = invented = 0
     for example, windows in zip(examples, featurize([e.text for e in examples])[0].posts, strict=True):
         quads = example.gold.quads or ()

@@ -53,9 +53,10 @@ class DisguiseMatcher:
         entries = [entry for entry in entries if any(map(str.isalpha, entry.term))]
         self._everyday = {entry.term for entry in lexicon if entry.form == "everyday"} | {e.term for e in entries}
         self._shapes = _Patterns(
-            (_REPEATS.sub(r"\1", spelling.translate(SHAPE)), Pattern(entry, spelling, disguise))
+            (key, Pattern(entry, spelling, disguise))
             for entry in entries
             for spelling, disguise in by_shape(entry, shapes)
+            for key in _unstretched(spelling)
         )
         self._sounds = _Patterns((s, Pattern(entry, s, d)) for entry in entries for s, d in by_sound(entry))
 
@@ -91,3 +92,9 @@ class DisguiseMatcher:
     def _by_sound(self, text: str) -> Iterator[tuple[int, int, list[Pattern]]]:
         sound, origins = SOUND.origins(text)
         return self._sounds.find(sound, origins, origins + 1)
+
+
+def _unstretched(spelling: str) -> set[str]:
+    """Its shape with each repeated letter once: written with its spaces, and without them."""
+    words = [word.translate(SHAPE) for word in spelling.split()]
+    return {"".join(_REPEATS.sub(r"\1", word) for word in words), _REPEATS.sub(r"\1", "".join(words))}

@@ -6,14 +6,16 @@ from itertools import groupby
 
 import regex
 
-from uncloak.features.chinese_words import surprise
+from uncloak.features.chinese_words import frequencies, surprise
 from uncloak.features.letters import HAN, INVISIBLE, plain_letter, simplified, without_accents
 from uncloak.features.spellings import SHAPE
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 
-SURPRISE = {"homophone": 13.5, "near_homophone": 20.0, "look_alike": 19.0, "split": 17.0, "initials": 15.0}
+SURPRISE = {"homophone": 12.5, "near_homophone": 20.0, "look_alike": 19.0, "split": 17.0, "initials": 15.0}
 """How unlikely a stretch must be as everyday Chinese, in nats, before it is read as a disguise of this kind."""
+EVERYDAY_WORD = 15
+"""A word that jieba counts this often is never one."""
 CONTEXT = 3
 
 _CLAUSE = regex.compile(r"[,。!?;:、…()“”《》【】\"]|\. ")
@@ -72,7 +74,8 @@ def _unexpected(text: str, start: int, end: int, entry: Entry, disguise: str) ->
     found = simplified(text[start:end])
     # A term that is often used is also often disguised, and one that shares characters is the likelier source.
     doubt = SURPRISE[disguise] - 0.5 * math.log1p(entry.hateful_count) - (not set(found).isdisjoint(entry.term))
-    return surprise(found) > doubt and _surprise_in_context(text, start, end) > doubt
+    rare = frequencies().get(found, 0) < EVERYDAY_WORD and surprise(found) > doubt
+    return rare and _surprise_in_context(text, start, end) > doubt
 
 
 def _surprise_in_context(text: str, start: int, end: int) -> float:
@@ -104,7 +107,7 @@ def _initials(text: str, start: int, end: int, entry: Entry) -> bool:
         return False
     if HAN.search(found):
         return True
-    well_known = entry.hateful_count >= 20 or OWN in entry.source.split("+")
+    well_known = entry.hateful_count >= (20 if len(found) == 2 else 3) or OWN in entry.source.split("+")
     in_chinese = HAN.search(text[max(start - 10, 0) : end + 10])
     return bool(in_chinese) and (len(found) > 3 or well_known) and not _EVERYDAY_LATIN.fullmatch(found)
 

@@ -25,11 +25,12 @@ class Matcher:
 
 
 def _hits(text: str, folded: Aligned, matches: list[Match]) -> Iterator[Hit]:
-    """In order, and without those that lie in an allowed phrase."""
-    allowed_until = 0
+    """In order, and without those that lie in an allowed phrase or in a longer hit of the same term."""
+    allowed_until, reached = 0, dict[str, int]()
     for start, end, entry, disguise in sorted(matches, key=lambda m: (m.start, -m.end, m.entry.form, m.entry.term)):
         if entry.form == "allowed":
             allowed_until = max(allowed_until, end)
-        elif end > allowed_until:
+        elif end > max(allowed_until, reached.get(entry.term, 0)):
+            reached[entry.term] = end
             start, end = folded.original(start, end)
             yield Hit(start, end, text[start:end], entry.term, entry.categories, disguise or styling(text[start:end]))

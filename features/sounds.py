@@ -30,6 +30,10 @@ def syllable(character: str) -> str:
     return to_normal(readings.split(",")[0]) if readings else ""
 
 
+def other_syllables(character: str) -> set[str]:
+    return set(map(to_normal, pinyin_dict.get(ord(character), "").split(",")[:2])) - {syllable(character), ""}
+
+
 @cache
 def all_syllables() -> frozenset[str]:
     return frozenset(map(to_normal, {readings.split(",")[0] for readings in pinyin_dict.values()}))

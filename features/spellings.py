@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 import regex
 from pypinyin import lazy_pinyin
 
 from uncloak.features.letters import HAN, LEET, plain_letter, simplified, without_accents
 from uncloak.features.normalize import Respelling
-from uncloak.features.shapes import Shapes
-from uncloak.features.sounds import EMOJI, emoji_word, near_syllables, syllable
+from uncloak.features.shapes import Shapes, everyday_characters
+from uncloak.features.sounds import EMOJI, emoji_word, near_syllables, other_syllables, syllable
 from uncloak.features.teencode import chat_spellings
 from uncloak.warehouse.records import Entry
 
@@ -43,6 +44,16 @@ for _symbol, _words in EMOJI.items():
         _EMOJI_FOR[_word].append(_symbol)
 
 
+@cache
+def _polyphones() -> dict[str, list[str]]:
+    """The characters whose second reading is a given syllable. `SOUND` knows only their first."""
+    found = defaultdict(list)
+    for character in everyday_characters():
+        for sound in other_syllables(character):
+            found[sound].append(character)
+    return found
+
+
 def by_shape(entry: Entry, shapes: Shapes) -> Spellings:
     term = entry.term
     if HAN.search(term) and not all(character.translate(SHAPE) for character in term):
@@ -59,7 +70,8 @@ def by_shape(entry: Entry, shapes: Shapes) -> Spellings:
     options = {"split": shapes["split"], "emoji": _EMOJI_FOR}
     if len(term) > 1:
         initials = {character: [syllable(character)[0]] for character in HAN.findall(term) if syllable(character)}
-        options |= {"look_alike": shapes["look_alike"], "initials": initials}
+        polyphones = {character: _polyphones().get(syllable(character), []) for character in initials}
+        options |= {"look_alike": shapes["look_alike"], "initials": initials, "homophone": polyphones}
         for disguise, table in options.items():
             yield from ((spelling, disguise) for spelling in _substitutions(term, table))
     else:
@@ -71,7 +83,7 @@ def _substitutions(term: str, table: dict[str, list[str]]) -> set[str]:
     spellings = {""}
     for character in term if len(term) <= 2 else ():
         spellings = {head + tail for head in spellings for tail in (character, *table.get(character, ()))}
-    spellings.add("".join(table.get(character, character)[0] for character in term))
+    spellings.add("".join((table.get(character) or character)[0] for character in term))
     for start in range(len(term)):
         for end in (start + 1, start + 2):
             spellings.update(term[:start] + other + term[end:] for other in table.get(term[start:end], ()))

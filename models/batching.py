@@ -45,7 +45,7 @@ class Batch:
     @cached_property
     def edges(self) -> Tensor:
         """[B + 1]: where each window starts, and the last one ends."""
-        return torch.from_numpy(np.cumsum([0, *self.lengths], dtype=np.int32)).to(self.device)
+        return self.tensor(np.cumsum([0, *self.lengths])).int()
 
     @cached_property
     def places(self) -> Tensor:
@@ -68,7 +68,11 @@ class Batch:
         return self.pad(self.tensor(np.concatenate([window.visible for window in self.windows])))
 
     def tensor(self, values: Array) -> Tensor:
-        return torch.from_numpy(values.astype(np.int64) if values.dtype == np.int32 else values).to(self.device)
+        tensor = torch.from_numpy(values.astype(np.int64) if values.dtype == np.int32 else values)
+        return tensor.to(self.device, non_blocking=True)  # A blocking copy would wait for the GPU to run dry.
+
+    def floats(self, values: Sequence[float]) -> Tensor:
+        return self.tensor(np.array(values, np.float32))
 
     def packed(self, channel: str) -> Tensor:
         """[T]: a field of `Window`, end to end."""

@@ -65,7 +65,7 @@ class DualEncoder(Family):
         return self.output(read(self.encoder)).squeeze(-1)
 
     def loss(self, outputs: Tensor, batch: Batch, targets: Sequence[float]) -> Tensor:
-        gold = outputs.new_tensor(targets)
+        gold = batch.floats(targets)
         losses = nn.functional.binary_cross_entropy_with_logits(outputs, gold, reduction="none")
         if self.recipe.dual.loss == "focal":
             losses = losses * (1 - (-losses).exp()) ** FOCUS

@@ -37,7 +37,8 @@ class Optimization:
     def step(self, number: int, batch: Batch, targets: Sequence[Any]) -> float:
         self.model.train()
         loss = self._gradients(batch, targets)
-        if not nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True).isfinite():
+        mean_loss, norm = torch.stack([loss, nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)]).tolist()
+        if not math.isfinite(norm):
             raise UncloakError("Training diverged: the gradient is not finite. Lower the stage's rate.")
         for group in self.adamw.param_groups:
             group["lr"] = group["peak"] * self._schedule(number)
@@ -48,9 +49,9 @@ class Optimization:
             weight = min(1.0, AVERAGE_EVERY / (self.settings.averaging * number + 1))
             for average, parameter in zip(self.average, self.parameters, strict=True):
                 average.lerp_(parameter.detach(), weight)
-        return loss
+        return mean_loss
 
-    def _gradients(self, batch: Batch, targets: Sequence[Any]) -> float:
+    def _gradients(self, batch: Batch, targets: Sequence[Any]) -> Tensor:
         if not self.settings.adversarial:
             return self._backward(batch, targets)
         # The fast gradient method: learn also from the embeddings, moved the way that raises the loss most.
@@ -63,12 +64,12 @@ class Optimization:
         self._backward(replace(batch, perturbation=nudge), targets)
         return loss
 
-    def _backward(self, batch: Batch, targets: Sequence[Any]) -> float:
+    def _backward(self, batch: Batch, targets: Sequence[Any]) -> Tensor:
         with self.hardware.autocast():
             outputs = self.model(batch)
         loss: Tensor = self.model.loss(outputs, batch, targets)
         loss.backward()
-        return loss.item()
+        return loss.detach()
 
     def _schedule(self, number: int) -> float:
         warmup = int(self.settings.warmup * self.steps)

@@ -110,7 +110,7 @@ class PGLHate(Family):
         return self.output(self.dropout(fused)).squeeze(-1)  # (8)
 
     def loss(self, outputs: Tensor, batch: Batch, targets: Sequence[float]) -> Tensor:
-        return nn.functional.binary_cross_entropy_with_logits(outputs, outputs.new_tensor(targets))  # (9)
+        return nn.functional.binary_cross_entropy_with_logits(outputs, batch.floats(targets))  # (9)
 
     def evidence(self, outputs: Tensor, batch: Batch) -> list[float]:
         return outputs.sigmoid().tolist()

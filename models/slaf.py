@@ -54,7 +54,7 @@ class SLAF(Family):
 
     def loss(self, outputs: Outputs, batch: Batch, targets: Sequence[Evidence]) -> Tensor:
         gold = batch.tensor(np.stack([quad_grid.to_grid(target.quads, max(batch.lengths)) for target in targets]))
-        hateful = outputs.post.new_tensor([target.post for target in targets])
+        hateful = batch.floats([target.post for target in targets])
         post = nn.functional.binary_cross_entropy_with_logits(outputs.post, hateful)
         return self.tagging.loss(outputs.grid, gold, batch.mask) + post
 

@@ -98,12 +98,11 @@ class PointerTagging(nn.Module):
         allowed = torch.stack([cells.triu(), cells.triu(), cells, cells], dim=1)
         located, marked = scores[:, :HATEFUL], gold[:, :HATEFUL] > 0
         loss = (_softplus_of_all(located, allowed & ~marked) + _softplus_of_all(-located, marked)).sum()
-        r, y = (grid.permute(0, 2, 3, 1)[gold[:, HEADS] > 0] for grid in (scores, gold))
-        loss = loss + bce(r[:, HATEFUL], y[:, HATEFUL], reduction="sum")
-        r, y = (pairs[y[:, HATEFUL] > 0, FIRST_GROUP:] for pairs in (r, y))
+        loss = loss + bce(scores[:, HATEFUL], gold[:, HATEFUL], gold[:, HEADS], reduction="sum")
+        r, y, hateful = scores[:, FIRST_GROUP:], gold[:, FIRST_GROUP:], gold[:, HATEFUL]
         if self.multi_label:
-            return (loss + bce(r, y, reduction="sum")) / len(scores)
-        return (loss + nn.functional.cross_entropy(r, y.argmax(1), reduction="sum")) / len(scores)
+            return (loss + bce(r, y, hateful[:, None], reduction="sum")) / len(scores)
+        return (loss + (nn.functional.cross_entropy(r, y.argmax(1), reduction="none") * hateful).sum()) / len(scores)
 
     def probabilities(self, scores: Tensor) -> Tensor:
         groups = scores[:, FIRST_GROUP:]

@@ -52,9 +52,12 @@ class ViHateOff(Family):
 
     def loss(self, outputs: Tensor, batch: Batch, targets: Sequence[Array]) -> Tensor:
         counted = batch.visible.clone()
-        counted[:, 0] = True
+        counted[:, 0].fill_(True)
         hated = batch.pad(batch.tensor(np.concatenate(targets)))
-        return nn.functional.binary_cross_entropy_with_logits(outputs[counted], hated[counted])
+        return (
+            nn.functional.binary_cross_entropy_with_logits(outputs, hated, counted.float(), reduction="sum")
+            / counted.sum()
+        )
 
     def evidence(self, outputs: Tensor, batch: Batch) -> list[Array]:
         probabilities = outputs.sigmoid().cpu().numpy()

@@ -10,8 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from uncloak.lexicon_builder.gazetteer import gazetteer, listed_terms
-from uncloak.warehouse import downloads
-from uncloak.warehouse.corpora import CORPORA
+from uncloak.warehouse import corpora, downloads
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.labelled import read_labelled
 from uncloak.warehouse.licences import strictest
@@ -58,7 +57,7 @@ def test_a_bad_label_names_its_cause(file, kind, content, message):
 
 
 def test_vihos_lists_positions_not_ranges(file):
-    ((_, gold),) = CORPORA["vihos"].read(file(',content,index_spans\n0,ab cd ef,"[0, 1, 6, 7]"\n'))
+    ((_, gold),) = corpora._vihos(file(',content,index_spans\n0,ab cd ef,"[0, 1, 6, 7]"\n'))
     assert [span.text for span in gold.spans] == ["ab", "ef"]
 
 
@@ -72,7 +71,7 @@ def test_state_toxicn_keeps_odd_gold_and_picks_the_nearest_target(file):
     }
     row |= {"Q2 Target": "NULL", "Q2 Argument": 414, "Q2 Group": "Racism, Sexism ", "Q2 hateful": "hate"}
     row |= {"Q3 Target": "她", "Q3 Argument": "来了", "Q3 Group": "Region"}
-    ((_, gold),) = CORPORA["state-toxicn"].read(file(json.dumps([row])))
+    ((_, gold),) = corpora._state_toxicn(file(json.dumps([row])))
     assert gold.quads == (
         Quad(Span(4, 5, "他"), Span(5, 7, "很好"), (), False),
         Quad(None, Span(8, 11, "414"), ("Racism", "Sexism"), True),

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from uncloak.features.featurizer import Featurizer
 from uncloak.features.glyphs import extend_atlas
 from uncloak.features.language import detect_language
+from uncloak.features.matcher import Matcher
 from uncloak.features.normalize import FOLDED
-from uncloak.features.phrases import PhraseMatcher
 from uncloak.features.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.segment import syllables, words
+from uncloak.features.shapes import NO_SHAPES
 from uncloak.features.tokens import Tokenizer
 from uncloak.lexicon_builder.hsd import hated_speech_dictionary
 from uncloak.warehouse.preparation import FeatureSettings
@@ -34,6 +35,10 @@ PIECES = [
 PIECES += [" ", "  ", "\n", "\u200b", "\u0301", "\u00a0", "...", "[SEP]", "</s>", "𠮷", "12"]
 posts = st.lists(st.sampled_from(PIECES) | st.characters(codec="utf-8"), max_size=30).map("".join)
 tokenizer = cache(Tokenizer)
+
+
+def featurizer_for(backbone, settings, lexicon=(), train=()):
+    return Featurizer.learn(settings, tokenizer(backbone, settings), lexicon, NO_SHAPES, train)
 
 
 def phrase(term, *categories, form="phrase", seen=1):
@@ -63,15 +68,17 @@ def test_words_keep_offsets_in_decomposed_text_and_censored_spellings():
 
 
 @pytest.mark.parametrize(("name", "unit"), [("bert", "token"), ("xlm_roberta", "syllable"), ("phobert", "word")])
-@given(text=posts)
-def test_windows_cover_the_post_in_order(backbone, name, unit, text):
-    settings = FeatureSettings(unit, lowercase=name == "bert", window=10, overlap=3)
-    featurizer = Featurizer(settings, tokenizer(backbone[name], settings.lowercase), [])
-    (windows,) = featurizer([text])[0].posts
+@given(text=posts, neighbour=posts, plain=st.sampled_from(["none", "chinese"]))
+def test_windows_cover_the_post_in_order(backbone, name, unit, text, neighbour, plain):
+    settings = FeatureSettings(unit, lowercase=name == "bert", window=10, overlap=3, plain=plain)
+    featurizer = featurizer_for(backbone[name], settings)
+    among = featurizer([neighbour, text, neighbour])[0].take([1])
+    assert among.to_table() == featurizer([text])[0].to_table()
+    (windows,) = among.posts
     covered = set()
     for window in windows:
         assert 2 <= len(window) <= 10
-        assert (window.input_ids[0], window.input_ids[-1]) == (featurizer.tokenizer.first, featurizer.tokenizer.last)
+        assert (window.input_ids[0], window.input_ids[-1]) == featurizer.tokenizer.specials
         extents = list(zip(window.starts[window.visible], window.ends[window.visible], strict=True))
         assert extents == sorted(extents)
         covered.update(place for start, end in extents for place in range(start, end))
@@ -79,8 +86,8 @@ def test_windows_cover_the_post_in_order(backbone, name, unit, text):
 
 
 def test_special_tokens_in_a_post_stay_text(backbone):
-    bert = tokenizer(backbone["bert"], False)
-    assert bert.last not in bert.encode(["a [SEP] b"], None)[0].ids
+    bert = tokenizer(backbone["bert"], FeatureSettings())
+    assert bert.specials[1] not in bert.encode(["a [SEP] b"], None).ids
 
 
 def test_the_mask_leaves_out_a_training_posts_own_labels(backbone):
@@ -92,10 +99,8 @@ def test_the_mask_leaves_out_a_training_posts_own_labels(backbone):
     assert counts == {"ngu": (2, 2), "đồ": (1, 2)}
 
     def mask(own, **settings):
-        featurizer = Featurizer(
-            FeatureSettings("syllable", **settings), tokenizer(backbone["xlm_roberta"], False), lexicon
-        )
-        features, hits = featurizer(["Đồ ngu"], [own])
+        featurizer = featurizer_for(backbone["xlm_roberta"], FeatureSettings("syllable", **settings), lexicon)
+        features, hits = featurizer(["Đồ ngu"], own_spans=[own])
         assert [hit.text for hit in hits[0]] == ["ngu"]
         return features.posts[0][0].lexicon_mask.tolist()
 
@@ -118,20 +123,33 @@ def test_the_mask_leaves_out_a_training_posts_own_labels(backbone):
     ],
 )
 def test_phrases_match_on_boundaries_and_outside_allowed_ones(text, found):
-    matcher = PhraseMatcher([phrase("sb"), phrase("草"), phrase("垃圾"), phrase("垃圾分类", form="allowed")])
-    hits = matcher.hits(text)
+    matcher = Matcher([phrase("sb"), phrase("草"), phrase("垃圾"), phrase("垃圾分类", form="allowed")])
+    (hits,) = matcher.hits([text])
     assert [text[hit.start : hit.end] for hit in hits] == [hit.text for hit in hits] == found
 
 
 def test_priors_weigh_edges_and_overlaps_and_ignore_unattested_terms(backbone):
     lexicon = [phrase("没素质", "Region"), phrase("素质", "Sexism"), phrase("废物", "others", seen=0)]
-    featurizer = Featurizer(FeatureSettings(phrases=True), tokenizer(backbone["bert"], False), lexicon)
+    featurizer = featurizer_for(backbone["bert"], FeatureSettings(phrases=True), lexicon)
     features, (hits,) = featurizer(["没素质，废物"])
     window = features.posts[0][0]
     assert [hit.term for hit in hits] == ["没素质", "素质", "废物"]
     assert window.boundaries.tolist() == [0, 1, 2, 3, 0, 0, 0, 0]
     region, sexism = window.prior.reshape(-1, 5)[1:4, 1:3].T.tolist()
     assert (region, sexism) == ([1.5, 0.75, 1.125], [0, 1.125, 1.125])
+
+
+def test_a_homophone_is_heard_as_the_usual_word(backbone):
+    featurizer = featurizer_for(
+        backbone["bert"], FeatureSettings(hearing=True, plain="chinese"), train=["是废物", "事"] * 5
+    )
+    written, disguised, in_traditional, apart = (
+        post[0] for post in featurizer(["是废物", "事废物", "是廢\u200b物", "事"])[0].posts
+    )
+    assert written.input_ids.tolist() != disguised.input_ids.tolist()
+    assert written.input_ids.tolist() == disguised.heard_ids.tolist() == in_traditional.input_ids.tolist()
+    assert written.sound_ids.tolist() == disguised.sound_ids.tolist()
+    assert apart.heard_ids.tolist() == apart.input_ids.tolist()
 
 
 def test_polyphones_are_read_in_context():
