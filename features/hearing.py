@@ -65,7 +65,7 @@ class Hearing:
         after, before = np.append(usual_count, 0), np.append(0, usual_count)
         guess = np.where(after >= before, np.append(left[usual], 0), np.append(0, right[usual]))
         fit = np.maximum(np.append(own_count, 0), np.append(0, own_count))
-        return np.where(np.maximum(after, before) > LIKELIER * fit, guess, ids).astype(np.int32)
+        return np.where(np.maximum(after, before) > LIKELIER * (fit + 1), guess, ids).astype(np.int32)
 
 
 def _sound(token: str) -> str:
