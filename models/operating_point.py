@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from scipy.stats import binomtest
 
 from uncloak.models.bundle import Bundle
-from uncloak.models.scorer import Thresholds
+from uncloak.models.thresholds import Thresholds
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.windows import Array
 

@@ -105,8 +105,7 @@ def identity_probes(languages: Sequence[str]) -> list[Example]:
 def predict(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> list[Annotation]:
     """By the full model, which decides near any threshold. A fast tier has a gate and an audit of its own."""
     hardware = Hardware.choose(settings.device, settings.precision)
-    results = Predictor(bundle.folder, hardware, fast_tier=False).annotate([example.text for example in examples])
-    return [results[example.text][0] for example in examples]
+    return Predictor(bundle.folder, hardware, fast_tier=False).predict(examples)
 
 
 def _outcomes(

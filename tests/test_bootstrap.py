@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 from uncloak.models.bootstrap import Outcome, compare, compare_headline
 from uncloak.models.metrics import HEADLINE, headline, measure
 from uncloak.models.operating_point import fit
-from uncloak.models.scorer import Thresholds
+from uncloak.models.thresholds import Thresholds
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.records import Annotation, Example, Quad, Span
 
