@@ -1,164 +1,169 @@
-"""Times a registered span model against stock transformers, on the same backbone and posts.
+"""Races a model against the peers, each in a process of its own, on the same distinct held-out posts.
 
-    python benchmarks/speed.py vi-spans
+    python benchmarks/speed.py zh-hate
 
-Each contender runs in a process of its own. Loading is timed apart; tokenising and decoding are timed.
+Loading and tuning are not timed; tokenising and decoding are. A registered model is also timed through `uncloak score`.
 """
 
 import argparse
+import json
 import os
 import random
 import resource
+import subprocess
+import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import peers
+import pyarrow.parquet as pq
 import torch
-import transformers
 
-from uncloak.features.featurizer import Featurizer
 from uncloak.models.bundle import Bundle
-from uncloak.models.encoder import Encoder
-from uncloak.models.families import FAMILIES
-from uncloak.models.hardware import Hardware, keep_freed_memory
-from uncloak.models.job import Side
-from uncloak.models.metrics import span_metrics
-from uncloak.models.trainer import Trainer
-from uncloak.tasks.environment import configure
+from uncloak.models.hardware import Hardware
+from uncloak.models.metrics import headline, measure
+from uncloak.tasks.environment import configure, embedded_mlflow_uri
 from uncloak.tasks.predictor import Predictor
 from uncloak.warehouse.corpora import load_corpus
-from uncloak.warehouse.records import Example
+from uncloak.warehouse.examples import text_key
+from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.settings import Settings
 
-WARM_UP = ["một bài viết để khởi động"] * 2
+WITHOUT_MODEL = """
+from uncloak.models.cascade import Annotation, Cascade, Decision
+Cascade.__call__ = lambda self, texts, features: [Decision(Annotation(0.5), "full")] * len(texts)
+Cascade.audit = lambda *_: None
+"""
 
 
 class Result(NamedTuple):
+    posts: int
     seconds: float
+    memory: float
+    f1: float | None
     note: str = ""
 
 
-Contender = Callable[[Bundle, Sequence[Example]], Result]
+class Race(NamedTuple):
+    folder: Path
+    examples: list[Example]
+    warm_up: list[str]
+    scratch: Path
 
-
-def timed(score: Callable[[list[str]], Any], examples: Sequence[Example]) -> tuple[float, Any]:
-    score(WARM_UP)
-    started = time.perf_counter()
-    output = score([example.text for example in examples])
-    return time.perf_counter() - started, output
-
-
-def score_ours(precision: str, bundle: Bundle, examples: Sequence[Example]) -> Result:
-    hardware = Hardware.choose(precision=precision)
-    seconds, results = timed(Predictor(bundle.folder, hardware).annotate, examples)
-    metrics = span_metrics(examples, [results[example.text][0] for example in examples])
-    return Result(seconds, f"{hardware}; " + ", ".join(f"{name} {value:.2f}" for name, value in metrics.items()))
-
-
-def stock_tagger(bundle: Bundle, dtype: torch.dtype = torch.float32) -> tuple[Any, Any]:
-    """The backbone under a head that marks nothing, which spares the peers all work on spans."""
-    backbone = bundle.recipe.backbone
-    model = transformers.AutoModelForTokenClassification.from_pretrained(
-        backbone, id2label={0: "O", 1: "X"}, dtype=dtype
-    )
-    model.classifier.weight.data.zero_()
-    return model, transformers.AutoTokenizer.from_pretrained(backbone)
-
-
-def score_pipeline(bundle: Bundle, examples: Sequence[Example]) -> Result:
-    model, tokenizer = stock_tagger(bundle)
-    return Result(timed(transformers.pipeline("token-classification", model=model, tokenizer=tokenizer), examples)[0])
-
-
-def score_sorted(bundle: Bundle, examples: Sequence[Example]) -> Result:
-    hardware = Hardware.choose()
-    model, tokenizer = stock_tagger(bundle, torch.bfloat16 if hardware.precision == "bf16" else torch.float32)
-    model.to(hardware.device)
-
-    @torch.inference_mode()
-    def score(texts: list[str]) -> None:
-        rows = sorted(tokenizer(texts, truncation=True)["input_ids"], key=len)
-        for first in range(0, len(rows), 32):
-            batch = tokenizer.pad({"input_ids": rows[first : first + 32]}, return_tensors="pt")
-            model(**batch.to(hardware.device)).logits.argmax(-1).cpu()
-
-    return Result(timed(score, examples)[0], f"{hardware}; batches of 32")
-
-
-def train_ours(bundle: Bundle, examples: Sequence[Example]) -> Result:
-    keep_freed_memory()
-    recipe, hardware = replace(bundle.recipe, stages=(replace(bundle.recipe.stages[0], epochs=1),)), Hardware.choose()
-    featurize = Featurizer.load(recipe.features, bundle.featurizer)
-    train, validation = (Side(list(p), featurize([e.text for e in p])[0]) for p in (examples, examples[:2]))
-    model = FAMILIES[recipe.family](recipe, Encoder.pretrained(recipe)).to(hardware.device)
-    with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(model, train, validation, hardware, Path(folder))
-        started = time.perf_counter()
-        trainer.fit(lambda curve: None)
-        return Result(time.perf_counter() - started, f"{hardware}; one checkpoint included")
-
-
-def train_stock(bundle: Bundle, examples: Sequence[Example]) -> Result:
-    model, tokenizer = stock_tagger(bundle)
-    rows = []
-    for example in examples:
-        row = tokenizer(example.text, truncation=True, return_offsets_mapping=True)
-        spans = example.gold.spans or ()
-        labels = [int(any(s.start < end and start < s.end for s in spans)) for start, end in row.pop("offset_mapping")]
-        rows.append({**row, "labels": labels})
-    with tempfile.TemporaryDirectory() as folder:
-        arguments = transformers.TrainingArguments(folder, num_train_epochs=1, disable_tqdm=True)
-        trainer = transformers.Trainer(
-            model, arguments, transformers.DataCollatorForTokenClassification(tokenizer), rows
+    def f1(self, examples: Sequence[Example], predictions: Sequence[Annotation]) -> float:
+        """On those of the posts that are test posts."""
+        bundle = Bundle(self.folder)
+        tested = zip(
+            *(pair for pair in zip(examples, predictions, strict=True) if pair[0].split == "test"), strict=True
         )
-        trainer.remove_callback(transformers.PrinterCallback)
+        return headline(bundle.recipe.kind, measure(bundle.recipe.kind, *tested, bundle.manifest.thresholds.post))
+
+    def timed(self, score: Callable[[list[str]], Any]) -> tuple[Result, Any]:
+        score(self.warm_up)
         started = time.perf_counter()
-        trainer.train()
-        return Result(time.perf_counter() - started, "one checkpoint included")
+        output = score([example.text for example in self.examples])
+        seconds, memory = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        return Result(len(self.examples), seconds, memory, None), output
 
 
-def alone(contender: Contender, folder: Path, examples: Sequence[Example]) -> tuple[Result, float]:
-    return contender(Bundle(folder), examples), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+def ours(fast_tier: bool, race: Race) -> Result:
+    hardware = Hardware.choose(precision=Settings.from_env().precision)
+    result, table = race.timed(Predictor(race.folder, hardware, fast_tier).verdicts)
+    return _judged(race, result, race.examples, table.to_pylist(), f"{hardware}; ")
 
 
-def race(title: str, contenders: dict[str, Contender], folder: Path, examples: Sequence[Example]) -> None:
-    print(f"\n{title}, {len(examples):,} posts\n{'':32}{'posts/s':>9}{'ours is':>9}{'peak GB':>9}")
-    ours = 0.0
-    for name, contender in contenders.items():
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            (seconds, note), memory = pool.submit(alone, contender, folder, examples).result()
-        ours = ours or seconds
-        print(f"{name:32}{len(examples) / seconds:9.1f}{seconds / ours:8.1f}x{memory:9.1f}  {note}", flush=True)
+def _judged(race: Race, result: Result, examples: Sequence[Example], rows: list[dict[str, Any]], note: str) -> Result:
+    passed_on = Counter(row["scored_by"] for row in rows)["full"] / len(rows)
+    f1 = race.f1(examples, [Annotation.from_row(row) for row in rows])
+    return result._replace(f1=f1, note=f"{note}{passed_on:.1%} by the full model")
+
+
+def peer(build: Callable[[Bundle, list[str], Path], peers.Score], race: Race) -> Result:
+    bundle = Bundle(race.folder)
+    result, scores = race.timed(build(bundle, race.warm_up, race.scratch))
+    annotations = [Annotation(bundle.manifest.thresholds.calibrated(score)) for score in scores]
+    return result._replace(f1=race.f1(race.examples, annotations) if peers.has_head(bundle) else None)
+
+
+def command(model: str, examples: list[Example], race: Race, prelude: str = "") -> Result:
+    """`uncloak score` in a new home. Start-up is the time for a single post, and is taken off."""
+    home, lang = Path(tempfile.mkdtemp(dir=race.scratch)), Bundle(race.folder).recipe.lang
+    registry = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(Settings.from_env())
+    environment = os.environ | {"UNCLOAK_HOME": str(home), "MLFLOW_TRACKING_URI": registry}
+
+    def score(name: str, texts: list[str]) -> float:
+        rows = (json.dumps({"id": f"{name}{number}", "text": text}) + "\n" for number, text in enumerate(texts))
+        (home / f"{name}.jsonl").write_text("".join(rows))
+        program = [sys.executable, "-c", f"{prelude}\nfrom uncloak.flows.cli import main; main()"]
+        arguments = ["score", f"{name}.jsonl", "--model", model, "--out", f"{name}.parquet"]
+        started = time.perf_counter()
+        subprocess.run(
+            program + arguments + ["--lang", lang] * (not prelude),
+            cwd=home,
+            env=environment,
+            check=True,
+            capture_output=True,
+        )
+        return time.perf_counter() - started
+
+    start_up = min(score(f"one{number}", [text]) for number, text in enumerate(race.warm_up[:3]))
+    seconds = score("all", [example.text for example in examples]) - start_up
+    result = Result(len(examples), seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20, None)
+    rows = pq.read_table(home / "all.parquet").to_pylist()
+    return result if prelude else _judged(race, result, examples, rows, f"start-up {start_up:.0f} s; ")
+
+
+def alone(work: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def contenders(race: Race) -> dict[str, Callable[[Race], Result]]:
+    built = {"transformers.pipeline, batched": peers.pipeline, "PyTorch, length-sorted": peers.pytorch}
+    if not torch.cuda.is_available():
+        alone(peers.export, Bundle(race.folder), race.warm_up, race.scratch)
+        built["ONNX Runtime int8"] = peers.onnx_runtime
+        built |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("bf16", "int8")}
+    return {name: partial(peer, build) for name, build in built.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", help="a registered span model")
-    parser.add_argument("--train-posts", type=int, default=480, help="the size of the timed epoch")
+    parser.add_argument("model", help="a registered model, or a bundle's folder")
+    parser.add_argument("--posts", type=int, default=2000, help="a random sample for the race; the command gets all")
     args, settings = parser.parse_args(), Settings.from_env()
     configure(settings)
-    os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
-    from uncloak.tasks.registry import Registry
+    if registered := not Path(args.model).is_dir():
+        from uncloak.tasks.registry import Registry
 
-    registry = Registry(settings)
-    folder = registry.bundle_folder(registry.resolve(args.model))
-    examples = load_corpus("vihos", settings)
-    distinct = list({example.text: example for example in examples if example.split == "test"}.values())
-    scorers: dict[str, Contender] = {
-        "uncloak": partial(score_ours, "auto"),
-        "uncloak, fp32": partial(score_ours, "fp32"),
-        "transformers.pipeline, defaults": score_pipeline,
-        "PyTorch, length-sorted": score_sorted,
-    }
-    race("Scoring", scorers, folder, distinct)
-    epoch = random.Random(0).sample([example for example in examples if example.split == "train"], args.train_posts)
-    race("One training epoch", {"uncloak": train_ours, "transformers.Trainer, defaults": train_stock}, folder, epoch)
+        folder = Registry(settings).bundle_folder(Registry(settings).resolve(args.model))
+    bundle = Bundle(folder if registered else Path(args.model))
+    trained = set(pq.read_table(bundle.sides, filters=[("split", "=", "train")])["text_key"].to_pylist())
+    corpus = list({example.text: example for example in load_corpus(bundle.recipe.corpus, settings)}.values())
+    random.Random(0).shuffle(corpus)
+    held_out = [example for example in corpus if text_key(example.text) not in trained]
+    warm_up = [e.text for e in corpus if text_key(e.text) in trained][: 8000 if torch.cuda.is_available() else 128]
+    with tempfile.TemporaryDirectory() as scratch:
+        race = Race(bundle.folder, held_out[: args.posts], warm_up, Path(scratch))
+        runs = contenders(race)
+        rivals = set(runs)
+        runs |= {"uncloak, full model": partial(ours, False), "uncloak": partial(ours, True)}
+        if registered:
+            runs["uncloak score"] = partial(command, args.model, held_out)
+            runs["uncloak score, without the model"] = partial(command, args.model, corpus, prelude=WITHOUT_MODEL)
+        results: dict[str, Result] = {name: alone(run, race) for name, run in runs.items()}
+    fastest = max(results[name].posts / results[name].seconds for name in rivals)
+    print(f"{'':34}{'posts':>7}{'posts/s':>9}{'ratio':>7}{'peak GB':>9}{'test F1':>9}")
+    for name, (posts, seconds, memory, f1, note) in results.items():
+        rate, quality = posts / seconds, "" if f1 is None else f"{f1:.2f}"
+        print(f"{name:34}{posts:7}{rate:9.1f}{rate / fastest:6.2f}x{memory:9.1f}{quality:>9}  {note}")
 
 
 if __name__ == "__main__":
