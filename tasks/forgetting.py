@@ -73,14 +73,16 @@ def _delete_jobs(settings: Settings, keys: Collection[str]) -> int:
 
 def _shows_any(ids: Collection[str], texts: Collection[str]) -> Callable[[Path], bool]:
     """A report names each post that it shows, and may show the same text under another post's id."""
-    openings = pl.Series([text.strip()[: forgetting.OPENING] for text in texts], dtype=pl.String).implode()
+    openings = [text.strip()[: forgetting.OPENING] for text in texts]
     short_ids = {post_id[: forgetting.OPENING] for post_id in ids}
 
     def shows(report: Path) -> bool:
         page = report.read_bytes().decode(errors="replace")
         names = {html.unescape(name)[: forgetting.OPENING] for name in re.findall("([^>]*)</bdi>", page)}
         plain = html.unescape(re.sub("<[^>]*>", "", page))
-        return not names.isdisjoint(short_ids) or pl.Series([plain]).str.contains_any(openings).item()
+        return not names.isdisjoint(short_ids) or bool(
+            openings and pl.Series([plain]).str.contains_any(openings).item()
+        )
 
     return shows
 

@@ -117,6 +117,15 @@ def test_ids_that_excel_spoiled_are_rejected(warehouse, tmp_path, ids, kept):
     assert counts.rejects == len(ids) - len(kept)
 
 
+def test_a_stray_cell_in_the_far_corner_is_named(warehouse, tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["text", "a"])
+        sheet.write("XFD1048576", "x")
+    with pytest.raises(UncloakError, match="reaches to XFD1048576"):
+        deliver(warehouse, tmp_path / "a.xlsx")
+
+
 def test_a_json_array_longer_than_one_read(tmp_path):
     texts = [f"[{number}]," * 3000 for number in range(200)]
     (tmp_path / "a.json").write_text(json.dumps([{"text": text} for text in texts]))

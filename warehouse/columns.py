@@ -11,8 +11,18 @@ TEXT = ("text", "content", "rawcontent", "comment_text", "content_text", "desc",
 ID = ("id", "comment_id", "cid", "微博id", "post_id", "note_id", "aweme_id", "content_id")
 LANG = ("lang", "language")
 BIO = ("bio", "author.description", "user.rawdescription")
-TIME = ("created_at", "完整日期", "create_time", "publish_time", "comment_time", "time_parsed", "date", "发布时间")
-TIME += ("created_time", "time")
+TIME = (
+    "created_at",
+    "完整日期",
+    "create_time",
+    "publish_time",
+    "comment_time",
+    "time_parsed",
+    "date",
+    "发布时间",
+    "created_time",
+    "time",
+)
 
 # Exports that have both: snscrape repeats its text under an older name, Zhihu's `desc` is an excerpt, and the `time`
 # beside a YouTube `cid` is display text.

@@ -4,10 +4,10 @@ import codecs
 import gzip
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import BinaryIO, TextIO, cast
 
 import charset_normalizer
 
@@ -20,12 +20,11 @@ DAMAGED = re.compile("\udcff")
 _SAMPLE = 65_536
 _IN_A_CHARACTER = bytes(range(0x30, 0x100))
 
-codecs.register_error("uncloak.damaged", lambda error: (DAMAGED.pattern, error.end))  # type: ignore[attr-defined]
+codecs.register_error("uncloak.damaged", lambda error: (DAMAGED.pattern, error.end))
 
 
 def open_bytes(path: Path) -> BinaryIO:
-    opener: Callable[..., BinaryIO] = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rb")
+    return cast(BinaryIO, gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
 
 
 def open_text(path: Path) -> TextIO:

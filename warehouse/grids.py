@@ -2,13 +2,17 @@
 
 import csv
 import io
+import math
+import re
 import zipfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
 import fastexcel
 import polars as pl
+from xlsxwriter.utility import xl_cell_to_rowcol
 
 from uncloak.warehouse.decoding import DAMAGED, MAX_LINE, lines_of, open_bytes, open_text
 from uncloak.warehouse.errors import UncloakError
@@ -16,11 +20,12 @@ from uncloak.warehouse.rows import TOO_LONG, UNDECODABLE, BadRow, Row, Rows, col
 
 HEADER_LINES = 30
 SEPARATORS = ",\t;|"
-MAX_WORKBOOK = 2**30
+MAX_WORKBOOK, MAX_CELLS = 2**30, 50_000_000
 _LONG_NUMBER = r"^[0-9]{16,}$"
 
 Record = tuple[int, Sequence[str]]
 """The line on which a row starts, and its cells."""
+Split = Callable[[Iterable[str]], Iterator[list[str]]]
 
 
 def read_delimited(path: Path, wanted: Collection[str]) -> Rows:
@@ -31,8 +36,8 @@ def read_delimited(path: Path, wanted: Collection[str]) -> Rows:
         if not "".join(head).strip():
             return
         above, separator, header = _find_header(path, head, wanted)
-        dialect = csv.reader([], delimiter=separator, skipinitialspace=f"{separator} " in head[above], strict=True)
-        records = _records(path, chain(head[above + 1 :], lines), above + 2, dialect.dialect, len(header))
+        split = partial(csv.reader, delimiter=separator, skipinitialspace=f"{separator} " in head[above], strict=True)
+        records = _records(path, chain(head[above + 1 :], lines), above + 2, split, len(header))
         yield from _rows(path, header, records, wanted, separator)
 
 
@@ -40,8 +45,7 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Rows:
     """The rows of every sheet that has a wanted column."""
     with open_bytes(path) as file:
         content = file.read(MAX_WORKBOOK)
-    if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()) > MAX_WORKBOOK:
-        raise UncloakError(f"{path} unpacks to more than the limit of {MAX_WORKBOOK >> 20:,} MB. Save it as CSV.")
+    _check_size(path, zipfile.ZipFile(io.BytesIO(content)))
     book, others, found = fastexcel.read_excel(content), [], False
     for name in book.sheet_names:
         cells = _cells(book, name)
@@ -54,6 +58,19 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Rows:
             yield from _rows(path, head[above], enumerate(cells[above + 1 :].iter_rows(), above + 2), wanted, ",")
     if others and not found:
         raise missing_column(path, wanted, others)
+
+
+def _check_size(path: Path, book: zipfile.ZipFile) -> None:
+    """A sheet is held whole, empty cells included, so one stray cell in its far corner would exhaust the memory."""
+    if sum(part.file_size for part in book.infolist()) > MAX_WORKBOOK:
+        raise UncloakError(f"{path} unpacks to more than the limit of {MAX_WORKBOOK >> 20:,} MB. Save it as CSV.")
+    for name in book.namelist():
+        with book.open(name) as part:
+            corner = re.search(r'<dimension ref="\w+:([A-Z]+\d+)"', part.read(4096).decode(errors="replace"))
+        if corner and math.prod(place + 1 for place in xl_cell_to_rowcol(corner[1])) > MAX_CELLS:
+            raise UncloakError(
+                f"{path} has a sheet that reaches to {corner[1]}, past the limit of {MAX_CELLS:,} cells."
+            )
 
 
 def _cells(book: fastexcel.ExcelReader, sheet: str) -> pl.DataFrame:
@@ -97,9 +114,7 @@ def _repeats(cells: Sequence[str], header: list[str]) -> bool:
     return len(cells) == len(header) > 1 and all(map(str.__eq__, map(column_name, cells), header))
 
 
-def _records(
-    path: Path, lines: Iterator[str], line: int, dialect: "csv._DialectLike", width: int
-) -> Iterator[Record | BadRow]:
+def _records(path: Path, lines: Iterator[str], line: int, split: Split, width: int) -> Iterator[Record | BadRow]:
     """Split lines into cells. A row that cannot be split costs its first line, and the others are read again."""
     held: list[str] = []
 
@@ -115,7 +130,7 @@ def _records(
     again: list[str] = []
     while True:
         try:
-            for cells in csv.reader(feed(again), dialect):
+            for cells in split(feed(again)):
                 yield line, cells
                 line += len(held)
                 held.clear()
@@ -128,15 +143,15 @@ def _records(
         except csv.Error:
             yield BadRow(line, "a quote is misplaced or never closed", held[0])
             # The quote ran over these lines, so each is a row or a scrap of one. The last may begin a longer row.
-            yield from (_alone(text, place, dialect, width) for place, text in enumerate(held[1:-1], line + 1))
+            yield from (_alone(text, place, split, width) for place, text in enumerate(held[1:-1], line + 1))
             again = held[1:][-1:]
         line += len(held) - len(again)
         held.clear()
 
 
-def _alone(text: str, line: int, dialect: "csv._DialectLike", width: int) -> Record | BadRow:
+def _alone(text: str, line: int, split: Split, width: int) -> Record | BadRow:
     try:
-        cells = next(csv.reader([text], dialect))
+        cells = next(split([text]))
     except csv.Error:
         cells = []
     whole = len(cells) == width or not text.strip()
