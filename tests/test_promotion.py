@@ -140,20 +140,21 @@ def test_calibration_makes_a_champion_that_retraining_does_not_undo(trained, set
     assert "Expected precision" in report().read_text("utf-8")
 
     export_sheet(warehouse, sheet := tmp_path / "sheet.csv", Quotas(0, 0, 200))
-    fill(sheet, {place: {"verdict": str("废物" in row["text"])} for place, row in enumerate(read_sheet(sheet))})
+    hateful = set(HATEFUL[2::9][10:])  # The moderators are milder than the model's training labels.
+    fill(sheet, {place: {"verdict": str(row["text"] in hateful)} for place, row in enumerate(read_sheet(sheet))})
     import_sheet(warehouse, sheet)
-    assert calibrate_model("zh-hate", 0.9).decision.promoted
+    assert calibrate_model("zh-hate", 0.6).decision.promoted
     registry = Registry(settings)
     calibrated = registry.resolve("zh-hate")
     verdicts = pl.DataFrame(Predictor(registry.bundle_folder(calibrated), CPU).verdicts(texts))
-    truth = pl.Series([text in HATEFUL for text in texts])
-    assert truth.filter(verdicts["flagged"]).mean() >= 0.9
+    truth = pl.Series([text in hateful for text in texts])
+    assert truth.filter(verdicts["flagged"]).mean() >= 0.6
     assert verdicts["score"].mean() == pytest.approx(truth.mean(), abs=0.01)
-    assert registry.tags(calibrated)["target_precision"] == "0.9"
+    assert registry.tags(calibrated)["target_precision"] == "0.6"
 
     decision = register(nudged(good, tmp_path / "retrained"), settings)
     assert not decision.promoted
-    assert decision.reason.endswith("uncloak calibrate zh-hate/3 --precision 0.9")
+    assert decision.reason.endswith("uncloak calibrate zh-hate/3 --precision 0.6")
     page = report().read_text("utf-8")
     assert "Calibrated to this crawl" in page
     assert "zh-hate/3 was held back" in page
