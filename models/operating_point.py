@@ -41,7 +41,7 @@ class OperatingPoint:
         return point if point.thresholds == bundle.manifest.thresholds else None  # Else they were chosen again since.
 
     def save(self, bundle: Bundle) -> None:
-        """Into a bundle that is being derived. Its figures for flags were for the old threshold, so they go."""
+        """Into a bundle that is being derived. Its figures for scores and flags no longer hold, so they go."""
         (bundle.folder / FILE).write_text(json.dumps(asdict(self), indent=2))
         metrics = {
             side: {name: value for name, value in figures.items() if not name.startswith("post_")}
@@ -51,7 +51,9 @@ class OperatingPoint:
             "post_precision": 100 * self.right / self.flagged,
             "post_recall": 100 * self.right / self.hateful,
         }
-        bundle.manifest = replace(bundle.manifest, thresholds=self.thresholds, metrics=metrics)
+        bundle.manifest = replace(
+            bundle.manifest, thresholds=self.thresholds, metrics=metrics, reliability={}, robustness={}
+        )
 
     def __str__(self) -> str:
         low, high = binomtest(self.right, self.flagged).proportion_ci(method="wilson")
