@@ -14,8 +14,7 @@ class Piece:
     text: str
     marks: tuple[str, ...] = ()
     """Of `offence`, `target` and `hit`."""
-    hits: tuple[Mapping[str, Any], ...] = ()
-    """The lexicon hits that end here."""
+    ends_hit: bool = False
 
 
 def pieces(post: Mapping[str, Any]) -> list[Piece]:
@@ -29,7 +28,7 @@ def pieces(post: Mapping[str, Any]) -> list[Piece]:
         Piece(
             text[start:end],
             tuple(sorted({mark for mark, place in marks if place["start"] <= start < place["end"]})),
-            tuple(place for mark, place in marks if mark == "hit" and place["end"] == end),
+            any(mark == "hit" and place["end"] == end for mark, place in marks),
         )
         for start, end in pairwise(sorted({first, last} | {edge for edge in edges if first < edge < last}))
     ]

@@ -77,7 +77,8 @@ class Morning:
     def disguises(self) -> list[Row]:
         """In all new posts, flagged or not: a disguise that worked is the one to see."""
         hits = self._rows_of(self._new).select("key", "lang", "lexicon_hits").explode("lexicon_hits")
-        seen = hits.unnest("lexicon_hits").select("key", "lang", "text", "term", "disguise").drop_nulls("disguise")
+        disguised = hits.unnest("lexicon_hits").drop("start", "end", "categories").drop_nulls("disguise")
+        seen = disguised.unique(["key", "text"], keep="first", maintain_order=True)  # Several terms can sound alike.
         posts = seen.group_by("disguise").agg(posts=pl.col("key").n_unique())
         spellings = seen.group_by("disguise", "lang", "text", "term").len().sort("len", "text", descending=True)
         common = spellings.group_by("disguise").agg(examples=pl.struct("lang", "text", "term").head(3))
