@@ -1,15 +1,23 @@
-"""The `build-lexicon` flow."""
+"""The lexicon loop: `build-lexicon` proposes terms, and `apply-lexicon` gives the accepted ones to the champions."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import pyarrow.parquet as pq
 from prefect import flow
 
 from uncloak.flows.retraining import requests_for
+from uncloak.lexicon_builder.endpoint import Endpoint
+from uncloak.lexicon_builder.revision import TERM_FORMS
+from uncloak.models.bundle import Bundle
 from uncloak.tasks import tracking
 from uncloak.tasks.datasets import build_lexicon, split_posts
-from uncloak.tasks.registry import Registry
+from uncloak.tasks.lexicons import derive_bundle, propose_terms
+from uncloak.tasks.registry import Registry, Version
+from uncloak.tasks.request import Plan
+from uncloak.tasks.training import Registered, register_bundle
+from uncloak.warehouse.examples import read_lexicon
 from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.store import waiting_lock
 
 
 @flow(name="build-lexicon", persist_result=False)
@@ -19,16 +27,52 @@ def refresh_lexicon(
     data: str | None = None,
     name: str | None = None,
     overrides: list[str] | None = None,
+    define: bool = False,
 ) -> list[Path]:
-    """Build a recipe's lexicon from its training posts and word lists, and log it to MLflow.
+    """Mine the scored crawl for terms to review, then build lexicons and log them to MLflow. No model changes.
 
-    Without a recipe, do so for the model called `name`, or else for each champion. No model changes.
+    Do so for the model called `name`, or else for each champion. With `define`, the LLM suggests what the terms mean.
+    Given a recipe, only build its lexicon, from its training posts, its word lists and the accepted terms.
     """
-    settings, built = Settings.from_env(), []
-    for request in requests_for(settings, recipe, corpus, data, None, name, overrides):
-        plan = request.plan()
-        lexicon = build_lexicon(plan, split_posts(plan, settings), settings)
-        with tracking.tracked_run(Registry(settings), f"{plan.name} lexicon"):
-            tracking.log_lexicon(lexicon.path, lexicon.fingerprint, pq.read_metadata(lexicon.path).num_rows)
-        built.append(lexicon.path)
-    return built
+    settings = Settings.from_env()
+    if define:
+        Endpoint.from_env().check_consent()
+    models = [] if recipe else _models(settings, name)
+    for lang in sorted({bundle.recipe.lang for _, bundle in models}):
+        propose_terms(lang, [bundle.folder for _, bundle in models if bundle.recipe.lang == lang], define, settings)
+    requests = requests_for(settings, recipe, corpus, data, None, name, overrides)
+    return [_build(request.plan(), settings) for request in requests]
+
+
+def _build(plan: Plan, settings: Settings) -> Path:
+    lexicon = build_lexicon(plan, split_posts(plan, settings), settings)
+    terms = sum(entry.form in TERM_FORMS for entry in read_lexicon(lexicon.path))
+    with tracking.tracked_run(Registry(settings), f"{plan.name} lexicon"):
+        tracking.log_lexicon(lexicon.path, lexicon.fingerprint, terms)
+    return lexicon.path
+
+
+@flow(name="apply-lexicon", persist_result=False)
+def apply_lexicon(name: str | None = None) -> list[Registered]:
+    """Register a version with the reviewed terms of the model called `name`, or else of each champion that lacks them.
+
+    Nothing is trained. The version is measured anew, and passes the promotion gate like any other.
+    """
+    settings, registered = Settings.from_env(), []
+    with waiting_lock(settings.home / "jobs" / "lexicon.lock"):
+        for version, bundle in _models(settings, name):
+            with TemporaryDirectory(dir=settings.home / "jobs") as scratch:
+                derived = Bundle(Path(scratch) / "bundle")
+                if derive_bundle(bundle.folder, derived.folder, settings):
+                    with tracking.tracked_run(Registry(settings), f"{version} with reviewed terms"):
+                        tracking.log_inputs(derived.recipe, derived.manifest.lineage)
+                        registered.append(register_bundle(derived.folder, version.name, settings))
+    return registered
+
+
+def _models(settings: Settings, name: str | None) -> list[tuple[Version, Bundle]]:
+    """A model of reclaimed use is left out: its lexicon says which slurs it was taught."""
+    registry = Registry(settings)
+    versions = [registry.resolve(name)] if name else registry.champions()
+    bundles = (Bundle(registry.bundle_folder(version)) for version in versions)
+    return [(version, bundle) for version, bundle in zip(versions, bundles, strict=True) if not bundle.recipe.reclaims]

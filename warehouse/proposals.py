@@ -69,8 +69,7 @@ def pending_proposals(warehouse: Warehouse) -> pl.DataFrame:
 
 
 def accepted_terms(warehouse: Warehouse, lang: str) -> list[Entry]:
-    accepted = decisions(warehouse).filter(lang=lang, accepted=True).select("term", "categories", "definition")
-    return [
-        Entry(term, "phrase", lang, OWN, OWN, tuple(categories), definition)
-        for term, categories, definition in accepted.iter_rows()
-    ]
+    marked = pl.when(pl.col("labelled_by").is_not_null()).then(pl.col("definition") + " (model-labelled)")
+    accepted = decisions(warehouse).filter(lang=lang, accepted=True)
+    rows = accepted.select("term", "categories", marked.otherwise("definition")).iter_rows()
+    return [Entry(term, "phrase", lang, OWN, OWN, tuple(groups), definition) for term, groups, definition in rows]

@@ -1,0 +1,76 @@
+"""From the scored crawl to proposals: samples it, mines the sample and points to example posts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+
+import polars as pl
+
+from uncloak.features.normalize import term_of
+from uncloak.lexicon_builder.mining import Miner
+from uncloak.warehouse.current import POST, current_verdicts
+from uncloak.warehouse.proposals import decisions
+from uncloak.warehouse.records import Entry
+from uncloak.warehouse.store import Warehouse
+
+RECENT = timedelta(days=7)
+STRATUM_CHARACTERS = 1_500_000
+POST_CHARACTERS = 2_000
+
+_STRATUM = ("recent", "flagged")
+
+
+def sample_crawl(warehouse: Warehouse, lang: str) -> pl.DataFrame:
+    """Distinct scored texts, up to a budget each for the recent and the earlier, the flagged and the unflagged.
+
+    Flagged posts are rare, so a plain sample of a large crawl would lose most of the slang.
+    """
+    scored = current_verdicts(warehouse).filter(pl.col("flagged").is_not_null(), lang=lang, status="ok")
+    when = pl.min_horizontal("created_at", "ingested_at")  # A date in the future must not become the crawl's end.
+    size = pl.col("text").str.len_chars().clip(upper_bound=POST_CHARACTERS)
+    chosen = (
+        scored.select(*POST, "input_hash", "flagged", when=when, size=size)
+        .sort("input_hash", "when", *POST)  # Hashes: a fixed, random order.
+        .unique("input_hash", keep="last", maintain_order=True)
+        .with_columns(recent=pl.col("when") > pl.col("when").max() - RECENT)
+        .with_columns(taken=pl.col("size").cum_sum().over(_STRATUM) <= STRATUM_CHARACTERS)
+        .with_columns(weight=(1 / pl.col("taken").mean()).over(_STRATUM))
+        .filter("taken")
+        .select(*POST, "recent", "weight")
+        .collect()
+    )
+    posts = scored.select(*POST, pl.col("text").str.head(POST_CHARACTERS), "score", "flagged", "lexicon_hits")
+    return posts.join(chosen.lazy(), on=POST).sort(POST).collect()
+
+
+def mine_crawl(warehouse: Warehouse, lang: str, lexicon: Sequence[Entry]) -> pl.DataFrame | None:
+    """New terms, then the disguises that the matcher already sees through. None if no post has been scored."""
+    posts = sample_crawl(warehouse, lang)
+    if posts.is_empty():
+        return None
+    groups = {entry.term: list(entry.categories) for entry in lexicon if entry.form == "phrase"}
+    settled = {entry.term for entry in lexicon if entry.form == "allowed"}
+    settled |= set(decisions(warehouse).filter(lang=lang)["term"])
+    spellings, miner = _spellings(posts, settled), Miner(posts)
+    new = miner.new_terms(groups, settled | {spelling for spelling, _ in spellings})
+    plain = {spelling for spelling, term in spellings if spelling == term}
+    variants = miner.variants({pair: found for pair, found in spellings.items() if pair[0] not in plain})
+    proposals = pl.concat([new, variants])
+    references = posts.select(POST).to_struct()
+    return proposals.with_row_index("rank", 1).with_columns(
+        lang=pl.lit(lang),
+        examples=pl.Series([references[rows] for rows in proposals["examples"]], dtype=pl.List(references.dtype)),
+        categories=pl.Series([groups.get(term, []) for term in proposals["variant_of"]], dtype=pl.List(pl.String)),
+        definition=pl.lit(None, pl.String),
+        labelled_by=pl.lit(None, pl.String),
+    )
+
+
+def _spellings(posts: pl.DataFrame, settled: Collection[str]) -> dict[tuple[str, str], list[int]]:
+    """The posts with each (spelling, term) among the hits. Those of a dictionary count too: they are shown already."""
+    hits = posts.with_row_index("post").select("post", "lexicon_hits").explode("lexicon_hits").unnest("lexicon_hits")
+    found: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for post, text, term, disguise in hits.drop_nulls("term").select("post", "text", "term", "disguise").iter_rows():
+        if (spelling := term_of(text) if disguise else term) not in settled:
+            found[spelling, term].add(post)
+    return {pair: sorted(rows) for pair, rows in found.items()}

@@ -1,0 +1,43 @@
+"""Brings a trained model's lexicon up to date with reviewers' decisions, and compares two lexicons."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from uncloak.warehouse.licences import OWN
+from uncloak.warehouse.records import Entry
+
+TERM_FORMS = ("phrase", "syllable", "word", "allowed")
+"""The other forms are the matcher's own notes."""
+
+
+def revised(lexicon: Sequence[Entry], lang: str, accepted: Iterable[Entry], rejected: Collection[str]) -> list[Entry]:
+    """Entries in another language never change: a model knows its English terms by their rank among them."""
+    new = {entry.term: entry for entry in accepted}
+    entries = []
+    for entry in lexicon:
+        wanted = new.pop(entry.term, None) if entry.form == "phrase" else None
+        if (entry.form, entry.lang, entry.source) != ("phrase", lang, OWN):
+            entries.append(entry)
+        elif wanted:
+            entries.append(replace(entry, categories=wanted.categories, definition=wanted.definition))
+        elif entry.term not in rejected:
+            entries.append(entry)
+    return [*entries, *new.values()]
+
+
+@dataclass(frozen=True)
+class Difference:
+    added: list[Entry]
+    removed: list[Entry]
+    changed: list[tuple[Entry, Entry]]
+    """In categories or definition. Counts change with every training set, so they are passed over."""
+
+
+def difference(old: Iterable[Entry], new: Iterable[Entry]) -> Difference:
+    before, after = ({(e.form, e.term): e for e in entries if e.form in TERM_FORMS} for entries in (old, new))
+    kept = ((before[key], after[key]) for key in sorted(before.keys() & after.keys()))
+    return Difference(
+        [after[key] for key in sorted(after.keys() - before.keys())],
+        [before[key] for key in sorted(before.keys() - after.keys())],
+        [(a, b) for a, b in kept if (a.categories, a.definition) != (b.categories, b.definition)],
+    )
