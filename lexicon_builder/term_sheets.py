@@ -84,9 +84,9 @@ def _read_decisions(path: Path) -> pl.DataFrame:
         try:
             if isinstance(row, BadRow):
                 raise ValueError(row.reason)
-            if decision := _decision(row.values):
-                if found.setdefault((decision["lang"], decision["term"]), decision) != decision:
-                    raise ValueError(f"{decision['term']!r} was decided otherwise on an earlier line")
+            decision = _decision(row.values)
+            if decision and found.setdefault((decision["lang"], decision["term"]), decision) != decision:
+                raise ValueError(f"{decision['term']!r} was decided otherwise on an earlier line")
         except ValueError as error:
             raise UncloakError(f"{path}, line {row.line}: {error}. Nothing was imported.") from error
     if not found:
