@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
 
 import polars as pl
 
@@ -29,6 +30,7 @@ WEIGHTS = {
 _PRIOR_POSTS = 2
 _MOST_NOVELTY, _MOST_RISE, _LONGEST_TERM = 6, 3, 40
 _TERM = pl.col("term")
+_PROPOSAL = ("term", "score", "variant_of", "posts", "flagged_posts", "recent_posts", "growth", "examples")
 
 
 class Miner:
@@ -53,7 +55,8 @@ class Miner:
 
         found, han = pl.col("found"), _TERM.str.count_matches(r"\p{Han}")
         novelty = (found / self._characters).log() + _TERM.map_elements(surprise, pl.Float64)
-        candidates = self._candidates.filter(~_TERM.is_in([*listed, *settled])).with_columns(
+        known = _TERM.is_in([*listed, *settled])
+        candidates = self._candidates.filter(~known).with_columns(
             novelty=novelty.clip(0, _MOST_NOVELTY),
             loose=(pl.col("edge_posts") / found).log(),
             size=pl.max_horizontal(han, "words").clip(2, 5) - 2,
@@ -62,14 +65,17 @@ class Miner:
         )
         candidates = candidates.with_columns(sounds_listed=pl.col("variant_of").is_not_null())
         score = pl.sum_horizontal(weight * pl.col(name).cast(pl.Float64) for name, weight in WEIGHTS.items())
-        return _best(candidates.with_columns(score=score.round(6)), NEW_TERMS)
+        ranked = _ranked(candidates.with_columns(score=score))
+        whole = islice(_without_fragments(ranked, self._candidates.filter(known)), NEW_TERMS)
+        return ranked.filter(_TERM.is_in(list(whole))).select(_PROPOSAL)
 
     def variants(self, spellings: Mapping[tuple[str, str], list[int]]) -> pl.DataFrame:
         """The best of the disguises that the matcher saw through, given as the posts of each (spelling, term)."""
         rows = [(*pair, posts) for pair, posts in sorted(spellings.items()) if len(posts) >= FEWEST_POSTS]
         schema = pl.Schema({"term": pl.String, "variant_of": pl.String, "posts": pl.List(pl.UInt32)})
         seen = self._with_evidence(pl.DataFrame(rows, schema, orient="row").unique("term", keep="first"))
-        return _best(seen.with_columns(score=pl.col("lift") + pl.col("rise") + pl.col("found").log()), VARIANTS)
+        score = pl.col("lift") + pl.col("rise") + pl.col("found").log()
+        return _ranked(seen.with_columns(score=score)).head(VARIANTS).select(_PROPOSAL)
 
     def _with_evidence(self, candidates: pl.DataFrame) -> pl.DataFrame:
         """Replaces each candidate's list of posts by what they say, and keeps those that go with hate."""
@@ -107,9 +113,18 @@ def _spread() -> pl.Expr:
     return pl.int_range(EXAMPLES) * (pl.len() - 1) // (EXAMPLES - 1)
 
 
-def _best(candidates: pl.DataFrame, count: int) -> pl.DataFrame:
-    columns = ["term", "score", "variant_of", "posts", "flagged_posts", "recent_posts", "growth", "examples"]
-    return candidates.sort("score", "term", descending=[True, False]).head(count).select(columns)
+def _ranked(candidates: pl.DataFrame) -> pl.DataFrame:
+    # Rounded, since the order in which threads add must not settle a tie.
+    return candidates.with_columns(pl.col("score").round(6)).sort("score", "term", descending=[True, False])
+
+
+def _without_fragments(ranked: pl.DataFrame, known: pl.DataFrame) -> Iterator[str]:
+    """Leaves out what hardly occurs but inside a known term or a better candidate."""
+    wholes = known.select("term", "found").rows()
+    for term, found in ranked.select("term", "found").iter_rows():
+        if not any(term in whole and 0.9 * found <= count <= found for whole, count in wholes):
+            wholes.append((term, found))
+            yield term
 
 
 def _sound(term: str) -> tuple[str, ...]:

@@ -30,10 +30,7 @@ def test_an_accepted_term_reaches_moderators_without_training(
     monkeypatch.setattr(commands, "start", lambda: settings)
     training = request("zh-hate", backbone["bert"], "epochs=12")
     train_model(**vars(training))
-    labelled = pl.read_ndjson(training.data).select(
-        "text", hateful=pl.col("quads").list.eval(pl.element().struct["hateful"]).list.any()
-    )
-    hateful, harmless = (labelled.filter(hateful=side)["text"].to_list() for side in (True, False))
+    hateful, harmless = (pl.read_ndjson(training.data).filter(label=label)["text"] for label in (1, 0))
     texts = [*(f"{text}，蛙呆" for text in hateful), *harmless]
     pl.DataFrame({"text": texts, "lang": "zh"}).write_csv(crawl := tmp_path / "crawl.csv")
     score_posts([str(crawl)])

@@ -85,7 +85,7 @@ def test_slang_comes_first_and_what_goes_with_harmless_posts_not_at_all(warehous
     assert (found[slang]["posts"], found[slang]["flagged_posts"], found[slang]["growth"]) == (12, 11, None)
     assert found[slang]["examples"][-1] == {"source": "s", "post_id": "11"}
     for form in ("phrase", "allowed"):
-        assert slang not in mined(warehouse, lang, [listed(slang, form)])
+        assert not any(term in slang for term in mined(warehouse, lang, [listed(slang, form)]))
     assert crawl.mine_crawl(warehouse, "it", ()) is None
 
 
