@@ -8,7 +8,8 @@ import polars as pl
 
 from uncloak.features.normalize import term_of
 from uncloak.lexicon_builder.mining import Miner
-from uncloak.warehouse.current import POST, current_verdicts
+from uncloak.warehouse import tables
+from uncloak.warehouse.current import POST, current_posts, production_scores
 from uncloak.warehouse.proposals import decisions
 from uncloak.warehouse.records import Entry
 from uncloak.warehouse.store import Warehouse
@@ -25,22 +26,30 @@ def sample_crawl(warehouse: Warehouse, lang: str) -> pl.DataFrame:
 
     Flagged posts are rare, so a plain sample of a large crawl would lose most of the slang.
     """
-    scored = current_verdicts(warehouse).filter(pl.col("flagged").is_not_null(), lang=lang, status="ok")
-    when = pl.min_horizontal("created_at", "ingested_at")  # A date in the future must not become the crawl's end.
-    size = pl.col("text").str.len_chars().clip(upper_bound=POST_CHARACTERS)
     chosen = (
-        scored.select(*POST, "input_hash", "flagged", when=when, size=size)
-        .sort("input_hash", "when", *POST)  # Hashes: a fixed, random order.
-        .unique("input_hash", keep="last", maintain_order=True)
+        _scored_inputs(warehouse, lang)
+        .sort("input_hash")  # Hashes: a fixed, random order.
         .with_columns(recent=pl.col("when") > pl.col("when").max() - RECENT)
         .with_columns(taken=pl.col("size").cum_sum().over(_STRATUM) <= STRATUM_CHARACTERS)
         .with_columns(weight=(1 / pl.col("taken").mean()).over(_STRATUM))
         .filter("taken")
-        .select(*POST, "recent", "weight")
-        .collect()
+        .lazy()
     )
-    posts = scored.select(*POST, pl.col("text").str.head(POST_CHARACTERS), "score", "flagged", "lexicon_hits")
-    return posts.join(chosen.lazy(), on=POST).sort(POST).collect()
+    # Texts and hits are fetched last and for the sample alone: those of the whole crawl would take gigabytes.
+    texts = current_posts(warehouse).select(*POST, pl.col("text").str.head(POST_CHARACTERS))
+    hits = warehouse.scan(tables.SCORES).select(*tables.SCORES.key, "lexicon_hits")
+    sample = texts.join(hits.join(chosen, on=tables.SCORES.key), on=POST)
+    return sample.collect(engine="streaming").sort(POST)
+
+
+def _scored_inputs(warehouse: Warehouse, lang: str) -> pl.DataFrame:
+    """For each distinct text, the strongest verdict of the models in production and the latest post."""
+    scores = production_scores(warehouse).select(*tables.SCORES.key, "score", "flagged").drop_nulls()
+    when = pl.min_horizontal("created_at", "ingested_at")  # A date in the future must not become the crawl's end.
+    size = pl.col("text").str.len_chars().clip(upper_bound=POST_CHARACTERS)
+    posts = current_posts(warehouse).filter(lang=lang).select(*POST, "input_hash", when=when, size=size)
+    scored = posts.collect(engine="streaming").join(scores.collect(engine="streaming"), on=[*POST, "input_hash"])
+    return scored.sort("flagged", "score", "when", *POST).unique("input_hash", keep="last")
 
 
 def mine_crawl(warehouse: Warehouse, lang: str, lexicon: Sequence[Entry]) -> pl.DataFrame | None:

@@ -27,7 +27,6 @@ WEIGHTS = {
     "kinship": 0.6,  # Mean log count of the listed terms that have its characters.
     "sounds_listed": 2.0,
 }
-_PRIOR_POSTS = 2
 _MOST_NOVELTY, _MOST_RISE, _LONGEST_TERM = 6, 3, 40
 _TERM = pl.col("term")
 _PROPOSAL = ("term", "score", "variant_of", "posts", "flagged_posts", "recent_posts", "growth", "examples")
@@ -83,8 +82,11 @@ class Miner:
         score, length = posts.select(pl.mean("score").clip(1e-6, 1 - 1e-6), pl.mean("length")).row(0)
         lately, before = posts.select(weight.filter(recent).sum(), before=weight.filter(~recent).sum()).row(0)
 
+        # Each term starts with some average posts; with more in a large crawl, where more words meet hate by chance.
+        prior = max(2, math.sqrt(len(posts)) / 50)
+
         def shrunk(column: str, mean: float) -> pl.Expr:
-            return (pl.col(column).sum() + _PRIOR_POSTS * mean) / (pl.len() + _PRIOR_POSTS)
+            return (pl.col(column).sum() + prior * mean) / (pl.len() + prior)
 
         def count(which: pl.Expr) -> pl.Expr:
             return (weight * which).sum().round().cast(pl.Int64)
