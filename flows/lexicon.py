@@ -1,7 +1,7 @@
 """The lexicon loop: `build-lexicon` proposes terms, and `apply-lexicon` gives the accepted ones to the champions."""
 
+import shutil
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from prefect import flow
 
@@ -59,14 +59,16 @@ def apply_lexicon(name: str | None = None) -> list[Registered]:
     Nothing is trained. The version is measured anew, and passes the promotion gate like any other.
     """
     settings, registered = Settings.from_env(), []
-    with waiting_lock(settings.home / "jobs" / "lexicon.lock"):
+    draft = settings.home / "jobs" / "lexicon"
+    with waiting_lock(draft.with_suffix(".lock")):
         for version, bundle in _models(settings, name):
-            with TemporaryDirectory(dir=settings.home / "jobs") as scratch:
-                derived = Bundle(Path(scratch) / "bundle")
-                if derive_bundle(bundle.folder, derived.folder, settings):
-                    with tracking.tracked_run(Registry(settings), f"{version} with reviewed terms"):
-                        tracking.log_inputs(derived.recipe, derived.manifest.lineage)
-                        registered.append(register_bundle(derived.folder, version.name, settings))
+            shutil.rmtree(draft, ignore_errors=True)  # A killed run may have left one.
+            derived = Bundle(draft / "bundle")
+            if derive_bundle(bundle.folder, derived.folder, settings):
+                with tracking.tracked_run(Registry(settings), f"{version} with reviewed terms"):
+                    tracking.log_inputs(derived.recipe, derived.manifest.lineage)
+                    registered.append(register_bundle(derived.folder, version.name, settings))
+                shutil.rmtree(draft)
     return registered
 
 

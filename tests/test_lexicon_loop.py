@@ -18,10 +18,16 @@ from uncloak.warehouse.current import current_verdicts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.examples import read_lexicon
 from uncloak.warehouse.proposals import pending_proposals
+from uncloak.warehouse.review_export import Quotas, export_sheet
 
 
 def uncloak(*arguments):
     return CliRunner().invoke(app, ["lexicon", *map(str, arguments)], catch_exceptions=False).output
+
+
+def queue(warehouse, sheet):
+    export_sheet(warehouse, sheet, Quotas(flagged=100, unsure=0, random=0))
+    return set(pl.read_csv(sheet)["text"])
 
 
 def test_an_accepted_term_reaches_moderators_without_training(
@@ -31,9 +37,10 @@ def test_an_accepted_term_reaches_moderators_without_training(
     training = request("zh-hate", backbone["bert"], "epochs=12")
     train_model(**vars(training))
     hateful, harmless = (pl.read_ndjson(training.data).filter(label=label)["text"] for label in (1, 0))
-    texts = [*(f"{text}，蛙呆" for text in hateful), *harmless]
-    pl.DataFrame({"text": texts, "lang": "zh"}).write_csv(crawl := tmp_path / "crawl.csv")
+    with_slang = [f"{text}，蛙呆" for text in (*hateful, *harmless[:4])]
+    pl.DataFrame({"text": [*with_slang, *harmless], "lang": "zh"}).write_csv(crawl := tmp_path / "crawl.csv")
     score_posts([str(crawl)])
+    assert not set(with_slang) <= queue(warehouse, tmp_path / "before.csv")
 
     (before,) = refresh_lexicon()
     assert "蛙呆" in pending_proposals(warehouse)["term"]
@@ -51,8 +58,9 @@ def test_an_accepted_term_reaches_moderators_without_training(
     score_posts([str(crawl)])
     hits = current_verdicts(warehouse).filter(pl.col("text").str.contains("蛙呆")).collect()["lexicon_hits"].to_list()
     assert [[(hit["term"], hit["categories"]) for hit in post] for post in hits] == [[("蛙呆", ["Region"])]] * len(
-        hateful
+        with_slang
     )
+    assert set(with_slang) <= queue(warehouse, tmp_path / "after.csv")
 
     (after,) = refresh_lexicon(**{key: vars(training)[key] for key in ("recipe", "data", "overrides")})
     assert "蛙呆" in {entry.term for entry in read_lexicon(after)}  # A retraining keeps it.
