@@ -11,10 +11,10 @@ from uncloak.features.chinese_words import surprise
 from uncloak.features.sounds import syllable
 from uncloak.lexicon_builder.gazetteer import IDENTITY_TERMS
 from uncloak.lexicon_builder.ngrams import FEWEST_POSTS, count_ngrams
+from uncloak.warehouse.proposals import EXAMPLES
 
 NEW_TERMS = 200
 VARIANTS = 50
-EXAMPLES = 3
 
 WEIGHTS = {
     "lift": 1.5,  # Log odds of hate in its posts, above the crawl's.

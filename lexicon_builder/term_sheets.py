@@ -8,12 +8,11 @@ from typing import Any
 import polars as pl
 
 from uncloak.features.normalize import FOLDED, term_of
-from uncloak.lexicon_builder.mining import EXAMPLES
 from uncloak.lexicon_builder.word_lists import _groups
 from uncloak.warehouse.current import POST, current_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.posts import language_code
-from uncloak.warehouse.proposals import PROPOSALS, TERM, TERM_DECISIONS, decisions, pending_proposals
+from uncloak.warehouse.proposals import EXAMPLES, PROPOSALS, TERM, TERM_DECISIONS, decisions, pending_proposals
 from uncloak.warehouse.reading import BadRow, read_rows
 from uncloak.warehouse.sheets import unguarded, write_sheet
 from uncloak.warehouse.store import Warehouse

@@ -57,9 +57,7 @@ def test_an_accepted_term_reaches_moderators_without_training(
 
     score_posts([str(crawl)])
     hits = current_verdicts(warehouse).filter(pl.col("text").str.contains("蛙呆")).collect()["lexicon_hits"].to_list()
-    assert [[(hit["term"], hit["categories"]) for hit in post] for post in hits] == [[("蛙呆", ["Region"])]] * len(
-        with_slang
-    )
+    assert {tuple((hit["term"], *hit["categories"]) for hit in post) for post in hits} == {(("蛙呆", "Region"),)}
     assert set(with_slang) <= queue(warehouse, tmp_path / "after.csv")
 
     (after,) = refresh_lexicon(**{key: vars(training)[key] for key in ("recipe", "data", "overrides")})

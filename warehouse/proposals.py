@@ -10,6 +10,7 @@ from uncloak.warehouse.store import Warehouse
 from uncloak.warehouse.tables import TEXT, TIME
 
 TERM = ["lang", "term"]
+EXAMPLES = 3
 
 _LANG = Column("lang", TEXT, "Language of the posts that have the term.")
 _TERM = Column("term", TEXT, "The term, in NFKC and lower case.")
