@@ -71,7 +71,7 @@ class Miner:
     def variants(self, spellings: Mapping[tuple[str, str], list[int]]) -> pl.DataFrame:
         """The best of the disguises that the matcher saw through, given as the posts of each (spelling, term)."""
         rows = [(*pair, posts) for pair, posts in sorted(spellings.items()) if len(posts) >= FEWEST_POSTS]
-        schema = pl.Schema({"term": pl.String, "variant_of": pl.String, "posts": pl.List(pl.UInt32)})
+        schema = pl.Schema({"term": pl.String(), "variant_of": pl.String(), "posts": pl.List(pl.UInt32)})
         seen = self._with_evidence(pl.DataFrame(rows, schema, orient="row").unique("term", keep="first"))
         score = pl.col("lift") + pl.col("rise") + pl.col("found").log()
         return _ranked(seen.with_columns(score=score)).head(VARIANTS).select(_PROPOSAL)
@@ -93,7 +93,9 @@ class Miner:
 
         # A post's worth of the term is added to the shorter period, and as much in proportion to the other.
         floor = 1 / min(lately, before) if lately and before else None
-        growth = (count(recent) / lately + floor) / (count(~recent) / before + floor) if floor else pl.lit(None, float)
+        growth = (
+            (count(recent) / lately + floor) / (count(~recent) / before + floor) if floor else pl.lit(None, pl.Float64)
+        )
         occurrences = candidates.lazy().select(_TERM, post="posts").explode("post")
         by_term = occurrences.join(posts.lazy(), on="post").group_by("term")
         evidence = by_term.agg(
