@@ -2,18 +2,21 @@
 
 import pyarrow as pa
 
+from uncloak.warehouse import current, nights, proposals, removal, reviews, snapshots, tables
 from uncloak.warehouse.spec import TableSpec
-from uncloak.warehouse.tables import TABLES
+
+_MODULES = (tables, current, nights, reviews, proposals, removal, snapshots)
+TABLES = [spec for module in _MODULES for spec in vars(module).values() if isinstance(spec, TableSpec)]
 
 HEADER = """# Data dictionary
 
-Generated from `warehouse/tables.py` by `make docs`. Each table is a folder of Parquet files,
+Generated from the table definitions by `make docs`. Each table is a folder of Parquet files,
 `$UNCLOAK_HOME/warehouse/<table>/`. A `?` marks a column that can be null.
 """
 
 
 def data_dictionary() -> str:
-    return "\n".join([HEADER, *map(_section, TABLES)])
+    return "\n".join([HEADER, *map(_section, dict.fromkeys(TABLES))])
 
 
 def _section(spec: TableSpec) -> str:

@@ -1,4 +1,4 @@
-"""Every table in the warehouse. A change to a schema needs a new version and a migration."""
+"""The tables of the crawl and of training. A change to a schema needs a new version and a migration."""
 
 import pyarrow as pa
 
@@ -218,5 +218,3 @@ GLYPHS = TableSpec(
         Column("bitmap", pa.binary(), "24 by 24 grey values, row by row."),
     ),
 )
-
-TABLES = (POSTS, SCORES, REJECTS, INGESTS, SPLITS, VARIANTS, LEXICONS, FEATURES, GLYPHS)

@@ -1,0 +1,50 @@
+"""Disguise-aware matching on ToxiCloakCN's rewritings, which others wrote.
+
+    python benchmarks/matching.py [--tuning]
+
+The guards were tuned on rows 1, 4, 7, ... (`--tuning`). Rows 0, 3, 6, ... are the test rows of `toxicn-cloak`.
+"""
+
+import argparse
+
+from uncloak.features.matcher import Matcher
+from uncloak.features.shapes import build_shapes
+from uncloak.lexicon_builder.everyday import everyday_words
+from uncloak.lexicon_builder.gazetteer import gazetteer, listed_terms
+from uncloak.lexicon_builder.word_lists import character_parts
+from uncloak.warehouse.corpora import cloak_rows, load_corpus
+from uncloak.warehouse.preparation import LexiconSettings
+from uncloak.warehouse.settings import Settings
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--tuning", action="store_true")
+    first, settings = int(parser.parse_args().tuning), Settings.from_env()
+    rows = cloak_rows("original", settings)
+    originals, toxic = zip(*((text, gold.score) for text, gold in rows[first::3]), strict=True)
+    held_out = {text for text, _ in rows[::3]} | set(originals)
+    train = [e for e in load_corpus("toxicn", settings) if e.split == "train" and e.text not in held_out]
+    lists = LexiconSettings(lists=("state-toxicn", "toxicn"), non_commercial=True)
+    terms = gazetteer([entry for entry in listed_terms(lists, "zh", "MIT", settings) if len(entry.term) > 1], train)
+    shapes = build_shapes(character_parts(settings))
+    matcher = Matcher([*terms, *everyday_words(terms, shapes, train, "zh", "toxicn", "MIT")], shapes)
+
+    exact = Matcher(terms).hits(originals)
+    for form in ("homophone", "emoji"):
+        texts = [text for text, _ in cloak_rows(form, settings)[first::3]]
+        named = []
+        for original, text, before, after in zip(originals, texts, exact, matcher.hits(texts), strict=True):
+            # Where the length is unchanged, so are the offsets. Elsewhere a term is changed if it is gone.
+            for hit in before:
+                aligned = form == "homophone" and len(text) == len(original)
+                if text[hit.start : hit.end] != hit.text if aligned else hit.text not in text:
+                    named.append(any(h.term == hit.term and (h.start == hit.start or not aligned) for h in after))
+        print(f"{form}: right term for {sum(named)} of {len(named)} changed occurrences, {sum(named) / len(named):.1%}")
+    for name, hits in (("exact", exact), ("through disguises", matcher.hits(originals))):
+        harmless = [bool(found) for found, label in zip(hits, toxic, strict=True) if not label]
+        print(f"non-toxic originals with a hit, {name}: {sum(harmless) / len(harmless):.1%} of {len(harmless)}")
+
+
+if __name__ == "__main__":
+    main()
