@@ -1,7 +1,6 @@
 """What the commands print."""
 
 import unicodedata
-from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -9,12 +8,6 @@ import polars as pl
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
-
-from uncloak.warehouse import tables
-from uncloak.warehouse.examples import read_lexicon
-from uncloak.warehouse.licences import OWN, strictest
-from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.store import Warehouse
 
 if TYPE_CHECKING:
     from uncloak.tasks.training import Registered
@@ -43,19 +36,6 @@ def show_decision(registered: "Registered") -> None:
         console.print(f"{version} stays the challenger. To overrule that: uncloak promote {version}", style="yellow")
 
 
-def show_lexicons(settings: Settings) -> None:
-    files = sorted(Warehouse(settings.home).files(tables.LEXICONS), key=lambda file: file.stat().st_mtime)
-    for file in files:
-        entries = read_lexicon(file)
-        forms = Counter(f"{entry.lang} {entry.form}s" for entry in entries)
-        sources = sorted({source for entry in entries for source in entry.source.split("+")})
-        licence = strictest([OWN, *(entry.licence for entry in entries)])
-        contents = ", ".join(f"{count:,} {form}" for form, count in forms.items())
-        console.print(f"{file}\n  " + (f"{contents}; from {', '.join(sources)}; {licence}" if entries else "empty"))
-    if not files:
-        console.print("No lexicon yet. Build one with: uncloak lexicon build vi-spans")
-
-
 def show_scored(rows: pl.DataFrame) -> None:
     """Each post on a line, with its spans in ⟦brackets⟧ and its quadruples below."""
     for row in rows.iter_rows(named=True):
@@ -70,18 +50,18 @@ def show_scored(rows: pl.DataFrame) -> None:
             target = quad["target"]["text"] if quad["target"] else "(none)"
             groups = ", ".join(quad["groups"]) or "not hateful"
             console.print(
-                _printable(f"{'':28}target {target} | argument {quad['argument']['text']} | {groups}"), style="cyan"
+                printable(f"{'':28}target {target} | argument {quad['argument']['text']} | {groups}"), style="cyan"
             )
 
 
 def _marked(text: str, spans: list[dict[str, Any]]) -> Text:
-    text, marked, reached = _printable(text), Text(), 0
+    text, marked, reached = printable(text), Text(), 0
     for span in spans:
         marked.append(text[reached : span["start"]]).append(f"⟦{text[span['start'] : span['end']]}⟧", "bold red")
         reached = span["end"]
     return marked.append(text[reached:])
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A post must not steer the terminal. Offsets stay as they are."""
     return "".join(" " if unicodedata.category(character) == "Cc" else character for character in text)

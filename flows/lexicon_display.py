@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from uncloak.flows.display import _printable, console
+from uncloak.flows.display import console, printable
 from uncloak.lexicon_builder.revision import TERM_FORMS, difference
 from uncloak.warehouse.examples import read_lexicon
 from uncloak.warehouse.licences import OWN, strictest
@@ -29,11 +29,11 @@ def show_difference(title: str, old: Sequence[Entry], new: Sequence[Entry]) -> N
         f"{title}: {len(found.added):,} added, {len(found.removed):,} removed, {len(found.changed):,} changed"
     )
     for entry in found.added:
-        console.print(_printable(f"+ {entry.term}  {_meaning(entry)}"), style="green")
+        console.print(printable(f"+ {entry.term}  {_meaning(entry)}"), style="green")
     for entry in found.removed:
-        console.print(_printable(f"- {entry.term}  {_meaning(entry)}"), style="red")
+        console.print(printable(f"- {entry.term}  {_meaning(entry)}"), style="red")
     for before, after in found.changed:
-        console.print(_printable(f"~ {after.term}  {_meaning(before)} -> {_meaning(after)}"), style="yellow")
+        console.print(printable(f"~ {after.term}  {_meaning(before)} -> {_meaning(after)}"), style="yellow")
 
 
 def _meaning(entry: Entry) -> str:

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.settings import _amount, _get, _switch
+from uncloak.warehouse.settings import switch, variable
 
 DEEPSEEK = "https://api.deepseek.com"
 # Narrower than a URL may be, so that no parser can find another host in it, and no password or key can hide in it.
@@ -37,13 +37,13 @@ class Endpoint:
     @classmethod
     def from_env(cls) -> Self:
         def amount(name: str, default: float) -> float:
-            return default if (given := _amount(f"LLM_{name}")) is None else given
+            return default if (given := amount(f"LLM_{name}")) is None else given
 
         return cls(
-            url=_get("LLM_URL", cls.url),
-            model=_get("LLM_MODEL", cls.model),
-            key=_get("LLM_KEY").strip(),
-            allow_remote=_switch("LLM_ALLOW_REMOTE", default=False),
+            url=variable("LLM_URL", cls.url),
+            model=variable("LLM_MODEL", cls.model),
+            key=variable("LLM_KEY").strip(),
+            allow_remote=switch("LLM_ALLOW_REMOTE", default=False),
             concurrency=int(amount("CONCURRENCY", cls.concurrency)),
             deadline_seconds=amount("DEADLINE_SECONDS", cls.deadline_seconds),
             max_usd=amount("MAX_USD", cls.max_usd),
@@ -53,7 +53,7 @@ class Endpoint:
 
     @staticmethod
     def chosen() -> bool:
-        return bool(_get("LLM_URL")) or _switch("LLM_ALLOW_REMOTE", default=False)
+        return bool(variable("LLM_URL")) or switch("LLM_ALLOW_REMOTE", default=False)
 
     @property
     def is_local(self) -> bool:

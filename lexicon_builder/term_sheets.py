@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from uncloak.features.normalize import FOLDED, term_of
-from uncloak.lexicon_builder.word_lists import _groups
+from uncloak.lexicon_builder.word_lists import named_groups
 from uncloak.warehouse.current import POST, current_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.posts import language_code
@@ -103,5 +103,5 @@ def _decision(values: Mapping[str, Any]) -> dict[str, Any] | None:
         raise ValueError(f"the term is empty, or longer than {LONGEST_TERM} characters")
     if not (lang := language_code(cells.get("lang", ""))):
         raise ValueError(f"lang is {cells.get('lang', '')!r}, not a language code such as zh or vi")
-    meaning = {"categories": _groups(cells.get("categories", "")), "definition": cells.get("definition") or None}
+    meaning = {"categories": named_groups(cells.get("categories", "")), "definition": cells.get("definition") or None}
     return {"lang": lang, "term": term, "accepted": _ACCEPTED[verdict]} | meaning

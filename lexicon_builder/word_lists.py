@@ -52,7 +52,7 @@ def character_parts(settings: Settings) -> dict[str, list[list[str]]]:
 def public_list(name: str, settings: Settings) -> list[Entry]:
     lang, read = LISTS[name]
     return [
-        Entry(term_of(term), "phrase", lang, name, SOURCES[name].licence, _groups(categories), definition)
+        Entry(term_of(term), "phrase", lang, name, SOURCES[name].licence, named_groups(categories), definition)
         for term, categories, definition in read(settings)
         if term_of(term)
     ]
@@ -68,7 +68,7 @@ def own_list(path: Path, lang: str) -> list[Entry]:
             cells = {name: str(value).strip() for name, value in row.values.items() if value is not None}
             if not (term := term_of(cells.get("term", ""))):
                 raise ValueError("the term is empty")
-            groups = _groups(cells.get("categories") or cells.get("category", ""))
+            groups = named_groups(cells.get("categories") or cells.get("category", ""))
         except ValueError as error:
             raise UncloakError(f"{path}, line {row.line}: {error}.") from error
         language = cells.get("lang", "").lower() or lang
@@ -76,7 +76,7 @@ def own_list(path: Path, lang: str) -> list[Entry]:
     return entries
 
 
-def _groups(written: str) -> tuple[str, ...]:
+def named_groups(written: str) -> tuple[str, ...]:
     named = set(re.findall(r"\w+", written.lower()))
     if strange := named - {group.lower() for group in GROUPS}:
         raise ValueError(f"the category {min(strange)!r} is not one of {', '.join(GROUPS)}")

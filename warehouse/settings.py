@@ -33,40 +33,40 @@ class Settings:
     @classmethod
     def from_env(cls) -> Self:
         data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-        home = _path(_get("HOME", f"{data_home}/uncloak"))
+        home = _path(variable("HOME", f"{data_home}/uncloak"))
         try:
-            zone = ZoneInfo(_get("TZ", "UTC"))
+            zone = ZoneInfo(variable("TZ", "UTC"))
         except (ZoneInfoNotFoundError, ValueError) as error:
-            raise UncloakError(f"UNCLOAK_TZ={_get('TZ')!r} is not a time zone such as Asia/Ho_Chi_Minh.") from error
+            raise UncloakError(f"UNCLOAK_TZ={variable('TZ')!r} is not a time zone such as Asia/Ho_Chi_Minh.") from error
         return cls(
             home=home,
-            inbox=_path(_get("INBOX", str(home / "inbox"))),
-            datasets=_path(_get("DATASETS")) if _get("DATASETS") else None,
-            models=tuple(dict.fromkeys(_get("MODELS", PRODUCTION).replace(",", " ").split())),
-            cron=_get("CRON", "0 2 * * *"),
+            inbox=_path(variable("INBOX", str(home / "inbox"))),
+            datasets=_path(variable("DATASETS")) if variable("DATASETS") else None,
+            models=tuple(dict.fromkeys(variable("MODELS", PRODUCTION).replace(",", " ").split())),
+            cron=variable("CRON", "0 2 * * *"),
             zone=zone,
-            device=_get("DEVICE", "auto"),
-            precision=_get("PRECISION", "auto"),
-            fast_tier=_switch("FAST_TIER", default=True),
-            dask=_get("DASK") or None,
-            budget_minutes=_amount("BUDGET_MINUTES"),
-            rescore_days=_amount("RESCORE_DAYS"),
-            retain_days=_amount("RETAIN_DAYS"),
+            device=variable("DEVICE", "auto"),
+            precision=variable("PRECISION", "auto"),
+            fast_tier=switch("FAST_TIER", default=True),
+            dask=variable("DASK") or None,
+            budget_minutes=amount("BUDGET_MINUTES"),
+            rescore_days=amount("RESCORE_DAYS"),
+            retain_days=amount("RETAIN_DAYS"),
         )
 
 
-def _get(name: str, default: str = "") -> str:
+def variable(name: str, default: str = "") -> str:
     return os.environ.get(f"UNCLOAK_{name}") or default
 
 
-def _switch(name: str, default: bool) -> bool:
-    if (spelling := _get(name, str(default)).lower()) not in _SWITCH:
+def switch(name: str, default: bool) -> bool:
+    if (spelling := variable(name, str(default)).lower()) not in _SWITCH:
         raise unknown(f"value for UNCLOAK_{name}:", spelling, ("on", "off"))
     return _SWITCH[spelling]
 
 
-def _amount(name: str) -> float | None:
-    if (spelling := _get(name)) and not re.fullmatch(r"\d{1,5}(\.\d+)?", spelling):
+def amount(name: str) -> float | None:
+    if (spelling := variable(name)) and not re.fullmatch(r"\d{1,5}(\.\d+)?", spelling):
         raise UncloakError(f"UNCLOAK_{name}={spelling!r} is not a number such as 30 or 0.5.")
     return float(spelling) if spelling else None
 
