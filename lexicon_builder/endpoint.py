@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from typing import Self
 
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.settings import switch, variable
+from uncloak.warehouse.settings import amount, switch, variable
 
 DEEPSEEK = "https://api.deepseek.com"
 # Narrower than a URL may be, so that no parser can find another host in it, and no password or key can hide in it.
@@ -36,7 +36,7 @@ class Endpoint:
 
     @classmethod
     def from_env(cls) -> Self:
-        def amount(name: str, default: float) -> float:
+        def number(name: str, default: float) -> float:
             return default if (given := amount(f"LLM_{name}")) is None else given
 
         return cls(
@@ -44,11 +44,11 @@ class Endpoint:
             model=variable("LLM_MODEL", cls.model),
             key=variable("LLM_KEY").strip(),
             allow_remote=switch("LLM_ALLOW_REMOTE", default=False),
-            concurrency=int(amount("CONCURRENCY", cls.concurrency)),
-            deadline_seconds=amount("DEADLINE_SECONDS", cls.deadline_seconds),
-            max_usd=amount("MAX_USD", cls.max_usd),
-            input_usd=amount("INPUT_USD", cls.input_usd),
-            output_usd=amount("OUTPUT_USD", cls.output_usd),
+            concurrency=int(number("CONCURRENCY", cls.concurrency)),
+            deadline_seconds=number("DEADLINE_SECONDS", cls.deadline_seconds),
+            max_usd=number("MAX_USD", cls.max_usd),
+            input_usd=number("INPUT_USD", cls.input_usd),
+            output_usd=number("OUTPUT_USD", cls.output_usd),
         )
 
     @staticmethod
