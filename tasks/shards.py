@@ -5,6 +5,7 @@ PyTorch is imported late: a night with nothing new never needs it, nor does a fl
 """
 
 import threading
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -37,8 +38,8 @@ _busy = threading.Lock()
 
 
 @step
-def score_shard(model: Model, shard: Path, out: Path) -> None:
-    """Write the shard's posts to `out`, with verdicts in place of their texts."""
+def score_shard(model: Model, shard: Path) -> Path:
+    """Write the shard's posts to a file beside it, with verdicts in place of their texts."""
     posts = pq.read_table(shard)
     with _predictor(model) as predictor:
         verdicts = predictor.verdicts(*(posts[name].to_pylist() for name in _READ if name in posts.column_names))
@@ -48,7 +49,9 @@ def score_shard(model: Model, shard: Path, out: Path) -> None:
         )
     for name in set(posts.column_names) - set(_READ):
         verdicts = verdicts.append_column(name, posts[name])
-    pq.write_table(verdicts, out)
+    scored = shard.with_suffix(f".{uuid.uuid4().hex}")  # A worker that was given up for dead may be writing too.
+    pq.write_table(verdicts, scored)
+    return scored
 
 
 @step

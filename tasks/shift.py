@@ -1,10 +1,11 @@
 """One model version's work in one run: audit its fast tier, hand out its backlog in shards, commit what comes back."""
 
 import logging
+import math
 import time
 import uuid
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -48,17 +49,14 @@ class Shift:
         """Score fresh posts until the clock reaches `until`. Urgent posts and a first shard are scored even so."""
         self._model = self._model or self._audited(workers)
         log.info("Scoring %s posts with %s", f"{self.backlog.fresh:,}", self.version)
-        flying: deque[Callable[[], int]] = deque()
-        began, done = time.time(), 0
+        shards = (self._stage(posts) for posts in self._portions(until, workers.slots))
         with tqdm(desc=str(self.version), total=self.backlog.fresh, unit="post", leave=False, disable=None) as progress:
-            while True:
-                slots = workers.slots
-                while len(flying) < slots and (size := self._next_size(done, began, until, slots)):
-                    flying.append(self._submit(workers, self._model, size))
-                if not flying:
-                    return
-                progress.update(committed := flying.popleft()())
-                done += committed
+            for scored in workers.run(score_shard, ({"model": self._model, "shard": shard} for shard in shards)):
+                rows = pl.read_parquet(scored, glob=False)
+                self.outcome.counts += self.backlog.commit(rows)
+                progress.update(len(rows))
+                scored.with_suffix(".shard").unlink()
+                scored.unlink()
 
     def finish(self) -> Outcome:
         """Commit the rows that need no model."""
@@ -74,7 +72,8 @@ class Shift:
         model = Model(folder, settings.device, settings.precision, settings.fast_tier)
         if model.fast_tier:
             sample = self._stage(self.backlog.sample(AUDIT_POSTS))
-            audit = self.outcome.audit = workers.submit(audit_shard, model=model, shard=sample)()
+            (audit,) = workers.run(audit_shard, [{"model": model, "shard": sample}])
+            self.outcome.audit = audit
             if audit and not audit["passed"]:
                 log.warning(
                     "%s: on %d of %d posts the fast tier disagreed with the full model, which scores alone.",
@@ -83,37 +82,23 @@ class Shift:
                 return replace(model, fast_tier=False)
         return model
 
-    def _next_size(self, done: int, began: float, until: float, slots: int) -> int:
-        """As many posts as the pace so far fits into the time left, so that a slow model stops close to `until`."""
-        now = time.time()
-        if not self.backlog.fresh:
-            return 0
-        if until == float("inf"):
-            return SHARD_POSTS
-        if (urgent := self.backlog.urgent - self._taken) > 0:
-            return min(urgent, SHARD_POSTS)
-        if now >= until and self._taken:
-            return 0
-        fitting = int(done / max(now - began, 1e-3) * (until - now) / slots)
-        return min(max(fitting, SMALLEST_SHARD), SHARD_POSTS)
-
-    def _submit(self, workers: Workers, model: Model, size: int) -> Callable[[], int]:
-        """Returns the function that waits for the shard, commits it and counts its posts."""
-        posts = self.backlog.take(size)
-        self._taken += len(posts)
-        shard = self._stage(posts)
-        scored = shard.with_suffix(".scored")
-        wait = workers.submit(score_shard, model=model, shard=shard, out=scored)
-
-        def commit() -> int:
-            wait()
-            rows = pl.read_parquet(scored, glob=False)
-            self.outcome.counts += self.backlog.commit(rows)
-            shard.unlink()
-            scored.unlink()
-            return len(rows)
-
-        return commit
+    def _portions(self, until: float, slots: int) -> Iterator[pl.DataFrame]:
+        """Each is what the pace so far fits into the time left, so that even a slow model stops close to `until`."""
+        began, backlog = time.time(), len(self.backlog)
+        while self.backlog.fresh:
+            now, urgent = time.time(), self.backlog.urgent - self._taken
+            if until == math.inf:
+                size = SHARD_POSTS
+            elif urgent > 0:
+                size = urgent
+            elif now < until or not self._taken:
+                pace = (backlog - len(self.backlog)) / max(now - began, 1e-3)
+                size = max(int(pace * (until - now) / slots), SMALLEST_SHARD)
+            else:
+                return
+            posts = self.backlog.take(min(size, SHARD_POSTS))
+            self._taken += len(posts)
+            yield posts
 
     def _stage(self, posts: pl.DataFrame) -> Path:
         # A worker of a killed run may still be writing, so no name is used twice.

@@ -2,9 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from prefect import Task
@@ -21,22 +21,23 @@ PATIENCE_SECONDS = 300
 """How long a cluster may be without a worker."""
 
 R = TypeVar("R")
+Calls = Iterable[dict[str, Any]]
 
 
 class Workers(Protocol):
     @property
     def slots(self) -> int:
-        """How many tasks to keep in flight."""
+        """How many tasks are kept in flight."""
 
-    def submit(self, task: Task[..., R], **parameters: Any) -> Callable[[], R]:
-        """Returns the function that waits for the result."""
+    def run(self, task: Task[..., R], calls: Calls) -> Iterator[R]:
+        """Yield results as they come. The next parameters are drawn from `calls` only when a slot is free."""
 
 
 class ThisProcess:
     slots = 1
 
-    def submit(self, task: Task[..., R], **parameters: Any) -> Callable[[], R]:
-        return partial(task.fn, **parameters)
+    def run(self, task: Task[..., R], calls: Calls) -> Iterator[R]:
+        return (task.fn(**parameters) for parameters in calls)
 
 
 class Cluster:
@@ -47,22 +48,33 @@ class Cluster:
     def slots(self) -> int:
         return 2 * max(1, len(self._runner.client.nthreads()))  # A worker's next shard is there when it finishes one.
 
-    def submit(self, task: Task[..., R], **parameters: Any) -> Callable[[], R]:
-        return partial(self._result, self._runner.submit(task, parameters))
+    def run(self, task: Task[..., R], calls: Calls) -> Iterator[R]:
+        finished: SimpleQueue[Any] = SimpleQueue()
+        flying = {}
+        for parameters in calls:
+            future = self._runner.submit(task, parameters)
+            flying[future.wrapped_future] = future
+            future.wrapped_future.add_done_callback(finished.put)
+            while len(flying) >= self.slots:
+                yield _result(flying.pop(self._next(finished)))
+        while flying:
+            yield _result(flying.pop(self._next(finished)))
 
-    def _result(self, future: Any) -> Any:
-        from distributed import KilledWorker
+    def _next(self, finished: SimpleQueue[Any]) -> Any:
+        while True:
+            with suppress(Empty):
+                return finished.get(timeout=PATIENCE_SECONDS)
+            if not self._runner.client.nthreads():
+                raise UncloakError("The Dask scheduler has no workers.")
 
-        while not future.wrapped_future.done():
-            try:
-                future.wrapped_future.exception(PATIENCE_SECONDS)  # Waits, and raises only if the time is up.
-            except TimeoutError:
-                if not self._runner.client.nthreads():
-                    raise UncloakError("The Dask scheduler has no workers.") from None
-        try:
-            return future.result()
-        except KilledWorker as error:
-            raise UncloakError("Several Dask workers died on the same shard. Do they have enough memory?") from error
+
+def _result(future: Any) -> Any:
+    from distributed import KilledWorker
+
+    try:
+        return future.result()
+    except KilledWorker as error:
+        raise UncloakError("Several Dask workers died on the same shard. Do they have enough memory?") from error
 
 
 @contextmanager
