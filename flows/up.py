@@ -88,6 +88,10 @@ def _server(
             stderr=output,
             start_new_session=True,  # Ctrl-C must stop the flows first, while they can still report to the server.
         )
+    # If this process is killed, the pipe closes, and the watchdog frees the port for the next `uncloak up`.
+    watchdog = subprocess.Popen(
+        ["sh", "-c", f"read _; kill -s TERM -- -{process.pid}"], stdin=subprocess.PIPE, start_new_session=True
+    )
     try:
         deadline = time.monotonic() + STARTUP_SECONDS
         while not port_is_open(port):
@@ -100,3 +104,5 @@ def _server(
             with suppress(ProcessLookupError, subprocess.TimeoutExpired):
                 os.killpg(process.pid, stop)
                 process.wait(15)
+        watchdog.kill()
+        watchdog.communicate()

@@ -59,7 +59,7 @@ def audit_shard(model: Model, shard: Path) -> dict[str, Any] | None:
     """The fields of an `Audit`, whose class would bring PyTorch into the flow's process."""
     with _predictor(model) as predictor:
         audit = predictor.audit(pq.read_table(shard)["text"].to_pylist())
-    return audit and asdict(audit)
+    return asdict(audit) if audit else None
 
 
 def unload() -> None:

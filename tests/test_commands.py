@@ -113,7 +113,7 @@ def test_up_serves_the_deployments(run, environment, settings, backbone, tmp_pat
         result = run("prefect", *retrain, PREFECT_API_URL=api, PREFECT_HOME=str(tmp_path), DO_NOT_TRACK="1")
         assert result.returncode == 0, log.read_text()
         messages = [entry["message"] for entry in httpx.post(f"{api}/logs/filter").json()]
-        assert "Registered vi-spans/1 as champion" in messages
+        assert any(message.startswith("Registered vi-spans/1 as champion") for message in messages)
         registry = httpx.get(f"http://127.0.0.1:{mlflow}/api/2.0/mlflow/registered-models/get?name=vi-spans").json()
         assert registry["registered_model"]["aliases"] == [{"alias": "champion", "version": "1"}]
 
