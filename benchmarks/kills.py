@@ -29,8 +29,8 @@ from uncloak.warehouse.store import Warehouse
 
 # A new file that marks the start of a stage, the longest wait after it in seconds, and the number of kills.
 AIMS = (
-    ("staging/locked/*.posts", 1.0, 3),
-    ("warehouse/posts/*", 0.05, 3),
+    ("staging/locked/*.posts", 1.0, 4),
+    ("warehouse/posts/*", 0.05, 2),
     ("warehouse/scores/*", 0.8, 10),
     ("warehouse/nights/*", 0.25, 4),
 )
@@ -47,7 +47,7 @@ class Reader(threading.Thread):
         self.partial: list[str] = []
 
     def run(self) -> None:
-        while not self.stop.wait(0.005):
+        while not self.stop.wait(0.02):
             for file in set(self.root.glob("*/*")) - self.read:
                 self.read.add(file)
                 try:
@@ -65,11 +65,11 @@ def appeared(home: Path, marker: str, since: float) -> bool:
         return False
 
 
-def kill(rig: Rig, marker: str, delay: float) -> bool:
+def kill(rig: Rig, markers: list[str], delay: float) -> bool:
     """False if the run ended first."""
     began, run = time.time(), rig.start("uncloak", "score")
-    while run.poll() is None and not appeared(rig.home, marker, began):
-        time.sleep(0.005)
+    while run.poll() is None and not any(appeared(rig.home, marker, began) for marker in markers):
+        time.sleep(0.01)
     time.sleep(delay)
     if alive := run.poll() is None:
         run.kill()
@@ -99,9 +99,10 @@ def main(posts: int, folder: Path) -> None:
     expected, found = Warehouse(unbroken.home), Warehouse(broken.home)
     reader, landed = Reader(found.root), Counter[str]()
     reader.start()
-    for marker, longest, kills in AIMS:
+    for place, (_, longest, kills) in enumerate(AIMS):
+        markers = [marker for marker, _, _ in AIMS[place:]]  # If a stage is over already, the next one will do.
         for _ in range(kills):
-            if kill(broken, marker, random.uniform(0, longest)):
+            if kill(broken, markers, random.uniform(0, longest)):
                 landed[stage(found, posts, len(expected.files(tables.SCORES)))] += 1
     broken.run("uncloak", "score")
     reader.stop.set()
