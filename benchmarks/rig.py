@@ -18,6 +18,8 @@ from uncloak.flows.demo import SAMPLE
 
 BIN = Path(sys.executable).parent
 MODEL = "zh-hate"
+# Nothing to download, and no fast tier, whose random audit could tell two runs apart.
+_QUICK = ("lexicon.lists=[]", "disguise.hatecheck=false", "fast.epochs=0", "rate=3e-3", "head_rate=3e-3", "epochs=4")
 
 
 class Cost(NamedTuple):
@@ -42,7 +44,7 @@ class Rig:
         backbone = self.folder / "backbone"
         backbone.mkdir()
         runpy.run_path(str(Path(__file__).parents[1] / "tests" / "backbones.py"))["bert"](backbone)
-        quick = [f"--set={setting}" for setting in ("lexicon.lists=[]", "rate=3e-3", "head_rate=3e-3", "epochs=10")]
+        quick = [f"--set={setting}" for setting in _QUICK]
         return ["uncloak", "train", MODEL, f"--data={SAMPLE / 'zh.jsonl'}", f"--backbone={backbone}", *quick]
 
     def deliver(self, posts: int) -> Path:
