@@ -43,10 +43,6 @@ def score_shard(model: Model, shard: Path) -> Path:
     posts = pq.read_table(shard)
     with _predictor(model) as predictor:
         verdicts = predictor.verdicts(*(posts[name].to_pylist() for name in _READ if name in posts.column_names))
-    if "scored_by" not in verdicts.column_names:
-        verdicts = verdicts.append_column(
-            "scored_by", [["full" if s == "ok" else None for s in verdicts["status"].to_pylist()]]
-        )
     for name in set(posts.column_names) - set(_READ):
         verdicts = verdicts.append_column(name, posts[name])
     scored = shard.with_suffix(f".{uuid.uuid4().hex}")  # A worker that was given up for dead may be writing too.

@@ -54,7 +54,7 @@ def trained(prefect, backbone, tmp_path_factory):
         patch.setenv("UNCLOAK_HOME", str(home))
         patch.setenv("MLFLOW_TRACKING_URI", "")
         for recipe in ("vi-spans", "zh-hate"):
-            train_model(**vars(request(recipe, backbone["bert"])))
+            train_model(**vars(request(recipe, backbone["bert"], "fast.epochs=0")))
         (home / "dated.csv").write_text(DATED, "utf-8")
         score_posts([str(home / "dated.csv")])
     return home
