@@ -24,7 +24,7 @@ class Cloaker:
 
     def disguise(self, example: Example, hits: Sequence[Hit], kind: str, chance: Random) -> Example:
         text, gold, cloak = example.text, example.gold, self.cloaks[kind]
-        offending = [*hits, *(gold.spans or ())]
+        offending: list[Hit | Span] = [*hits, *(gold.spans or ())]
         edges = {0, *accumulate(map(len, self._cut(text)))}
         edges.update(edge for span in gold.all_spans() if span.located for edge in (span.start, span.end))
         reach, pieces = chance.uniform(*cloak.reach), list(text)

@@ -7,7 +7,7 @@ from itertools import groupby
 import regex
 
 from uncloak.features.chinese_words import frequencies, surprise
-from uncloak.features.letters import HAN, INVISIBLE, plain_letter, simplified, without_accents
+from uncloak.features.letters import HAN, INVISIBLE, simplified, without_accents
 from uncloak.features.spellings import SHAPE
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
@@ -47,7 +47,7 @@ def spelled_disguise(text: str, start: int, end: int, entry: Entry, spelling: st
             return None
         if not disguise and not _unexpected_at_edges(text, start, end):
             return None
-    elif not _same_word(found, bare, wanted, entry, disguise):
+    elif not _same_word(found, bare, wanted, entry) or _another_syllable(text, start, end, wanted, entry):
         return None
     return disguise or _difference(found, bare, entry.term)
 
@@ -112,21 +112,24 @@ def _initials(text: str, start: int, end: int, entry: Entry) -> bool:
     return bool(in_chinese) and (len(found) > 3 or well_known) and not _EVERYDAY_LATIN.fullmatch(found)
 
 
-def _same_word(found: str, bare: str, wanted: str, entry: Entry, disguise: str | None) -> bool:
+def _same_word(found: str, bare: str, wanted: str, entry: Entry) -> bool:
     """For alphabets. `bare` and `wanted` are equal but for repeated letters."""
     if not _accents(found) <= _accents(entry.term) or 2 * sum(map(str.isdigit, found)) > len(bare):
         return False
     runs = [[len(list(run)) for _, run in groupby(word)] for word in (bare, wanted)]
     longer = [ours - theirs for ours, theirs in zip(*runs, strict=False) if ours != theirs]
-    if longer and (min(longer) < 0 or (max(runs[0]) < 3 and entry.lang != "vi")):  # "good" is no "god"
+    return not longer or (min(longer) > 0 and (max(runs[0]) > 2 or entry.lang == "vi"))  # "good" is no "god"
+
+
+def _another_syllable(text: str, start: int, end: int, wanted: str, entry: Entry) -> bool:
+    """A syllable in ordinary letters is the word that it spells, unless its writer uses no accents at all.
+
+    Even then it is most often another word, and only training posts can say that it is not.
+    """
+    found, around = text[start:end], text[max(start - 40, 0) : end + 40]
+    if " " in entry.term or len(found) != len(wanted) or not regex.fullmatch("[a-eg-ik-vxy]+", without_accents(found)):
         return False
-    # One short syllable in plain letters is most often another word. Only training posts can say that it is not.
-    in_doubt = found.isalpha() and len(found) == len(wanted) and " " not in entry.term and _is_latin(found)
-    return not in_doubt or entry.hateful_count >= 2 or (disguise == "teencode" and bool(set(found) & set("fjwz")))
-
-
-def _is_latin(word: str) -> bool:
-    return all(plain_letter(letter) == letter for letter in word) and without_accents(word).isascii()
+    return entry.hateful_count < 2 or bool(_accents(around))
 
 
 def _accents(text: str) -> set[str]:

@@ -16,7 +16,7 @@ def robustness_table(
     """A row for each kind of disguise, beside the same posts as they were written; then HateCheck's accuracies."""
 
     def quality(pairs: Sequence[tuple[Example, Annotation]]) -> Metrics:
-        metrics = measure(kind, *zip(*pairs, strict=True), threshold, soft=False)  # type: ignore[call-arg,arg-type]
+        metrics = measure(kind, [e for e, _ in pairs], [p for _, p in pairs], threshold, soft=False)
         return {name: metrics[name] for name in HEADLINE[kind]}
 
     disguised, right = defaultdict(list), defaultdict(list)

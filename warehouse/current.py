@@ -57,7 +57,7 @@ def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
 
 def production_scores(warehouse: Warehouse) -> pl.LazyFrame:
     """Per input and model in production, the row of the version that was champion last, among those that scored it."""
-    scores = warehouse.scan(tables.SCORES).join(_tenures(warehouse), on=_VERSION)
+    scores = warehouse.scan(tables.SCORES).join(tenures(warehouse), on=_VERSION)
     ranked = scores.sort(_OK, _SINCE, descending=True)
     return ranked.unique([*POST, "input_hash", "model"], keep="first").drop("since")
 
@@ -126,7 +126,7 @@ LEFT JOIN decided USING (source, post_id, input_hash)
 LEFT JOIN reclaim USING (source, post_id, content_hash);"""
 
 
-def _tenures(warehouse: Warehouse) -> pl.LazyFrame:
+def tenures(warehouse: Warehouse) -> pl.LazyFrame:
     """The versions, present and past, of the models now in production, each with when it was last made champion."""
     if warehouse.files(CHAMPIONS):
         champions = warehouse.scan(CHAMPIONS)

@@ -9,7 +9,7 @@ from functools import cached_property
 import polars as pl
 
 from uncloak.warehouse import tables
-from uncloak.warehouse.current import POST, _tenures, current_verdicts
+from uncloak.warehouse.current import POST, current_verdicts, tenures
 from uncloak.warehouse.spec import TableSpec
 from uncloak.warehouse.store import Warehouse
 
@@ -31,7 +31,7 @@ class Recent:
         self.scores = warehouse.scan(tables.SCORES).filter(pl.col("scored_at") >= start)
         """Of every model and version."""
         self._versions = (
-            _tenures(warehouse)
+            tenures(warehouse)
             .with_columns(age=_SINCE.rank("ordinal", descending=True).over("model").cast(pl.Int16) - 1)
             .with_columns(slot=pl.col("model").rank("dense").cast(pl.UInt8))
             .select(*VERSION, "age", "slot")
