@@ -1,5 +1,6 @@
 """`uncloak demo`: the real flows on the bundled sample."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator
@@ -14,10 +15,11 @@ from uncloak.warehouse.store import Warehouse, waiting_lock
 SAMPLE = Path(str(files("uncloak.warehouse"))) / "sample"
 SMALL_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
-_FEW_POSTS = ["train.batch_size=8", "train.tune_thresholds=false", "split.test=0", "patience=99", "head_rate=1e-3"]
+_FEW_POSTS = ["train.batch_size=8", "train.tune_thresholds=false", "train.adversarial=0", "split.test=0", "patience=99"]
+_FEW_POSTS += ["epochs=6", "rate=1e-4", "head_rate=1e-3", "disguise.copies=0", "disguise.hatecheck=false"]
 MODELS = {
-    "vi-spans": ("vi.jsonl", SMALL_MULTILINGUAL, ["epochs=6", "rate=1e-4"]),
-    "zh-quads": ("zh.jsonl", None, ["epochs=6", "rate=1e-4", "train.adversarial=0", "lexicon.lists=[]"]),
+    "vi-spans": ("vi.jsonl", SMALL_MULTILINGUAL, []),
+    "zh-quads": ("zh.jsonl", None, ["lexicon.lists=[]", f"lexicon.files={json.dumps([str(SAMPLE / 'terms.csv')])}"]),
 }
 
 
@@ -67,6 +69,7 @@ def run_demo(settings: Settings) -> None:
     console.print(
         "\nThese models are only a demonstration. They saw a few dozen model-written posts. Do not rely on them.\n\n"
         f"Tables              {warehouse.root}\n"
+        f"Morning report      {settings.home / 'reports' / 'latest.html'}\n"
         f"Browse the runs     UNCLOAK_HOME={settings.home} uncloak up\n"
         "Train a real model  uncloak train vi-spans"
     )

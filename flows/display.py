@@ -46,6 +46,10 @@ def show_scored(rows: pl.DataFrame) -> None:
                 f"{row['model']:<9} {row['score']:.2f} {'flagged' * row['flagged']:<7}", "red" * row["flagged"]
             )
         console.print(Text.assemble("  ", verdict, "  ", _marked(row["text"], row["spans"] or [])))
+        for hit in (hit for hit in row["lexicon_hits"] or () if hit["disguise"]):
+            console.print(
+                printable(f"{'':28}{hit['text']} is {hit['term']} in disguise: {hit['disguise']}"), style="yellow"
+            )
         for quad in row["quads"] or ():
             target = quad["target"]["text"] if quad["target"] else "(none)"
             groups = ", ".join(quad["groups"]) or "not hateful"

@@ -47,7 +47,7 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
         if own_prefect:
             ui = {"PREFECT_SERVER_UI_STATIC_DIRECTORY": str(settings.home / "prefect" / "ui")}
             stack.enter_context(_server("prefect", ["server", "start"], prefect_port, ui, settings.home))
-            record.announce(os.environ["PREFECT_API_URL"])
+            record.announce(os.environ["PREFECT_API_URL"], mlflow_port)
             stack.callback(record.path.unlink)
         if own_mlflow:
             arguments = ["server", "--backend-store-uri", embedded_mlflow_uri(settings), "--workers", "1"]

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 # The promise is 0.3 points and 98%. Margins that only just keep it on validation posts would break it on others.
 MOST_F1_LOST = 0.2
 FEWEST_FLAGS_KEPT = 98.5
+MOST_DISAGREEMENT = 0.02
+"""On a small validation set, many errors can cancel out in F1 by luck."""
 FEWEST_DECIDED = 0.1
 """Below this share the student costs about what it saves."""
 
@@ -93,8 +95,12 @@ def choose_margins(
     steps = [float(margins.max()) + 1, *np.quantile(margins, np.linspace(0.98, 0, 50)).tolist()]
 
     def safe(tier: FastTier) -> bool:
-        outcomes = (trial.outcome(tier) for trial in trials.values())
-        return all(o["f1_lost"] <= MOST_F1_LOST and o["flags_kept"] >= FEWEST_FLAGS_KEPT for o in outcomes)
+        return all(
+            figures["f1_lost"] <= MOST_F1_LOST
+            and figures["flags_kept"] >= FEWEST_FLAGS_KEPT
+            and figures["disagreement"] <= MOST_DISAGREEMENT
+            for figures in (trial.outcome(tier) for trial in trials.values())
+        )
 
     def narrowest(start: FastTier, narrow: Callable[[FastTier, float], FastTier]) -> FastTier:
         """Stops at the first step that is unsafe, since a later one could be safe only by luck."""

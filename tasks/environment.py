@@ -12,7 +12,7 @@ from uncloak.tasks import temporary_server
 from uncloak.warehouse.settings import Settings
 
 LOOPBACK = "127.0.0.1"
-PREFECT_PORT = 4200
+PREFECT_PORT, MLFLOW_PORT = 4200, 5000
 
 _PRIVATE = {
     "DO_NOT_TRACK": "1",
@@ -72,8 +72,11 @@ class ServerRecord:
         self.path: Path = settings.home / "up.json"
         self.lock = FileLock(settings.home / "up.lock")
 
-    def announce(self, url: str) -> None:
-        self.path.write_text(json.dumps({"prefect_api_url": url}))
+    def announce(self, url: str, mlflow_port: int) -> None:
+        self.path.write_text(json.dumps({"prefect_api_url": url, "mlflow_port": mlflow_port}))
+
+    def mlflow_port(self) -> int:
+        return (json.loads(self.path.read_bytes()) if self.path.exists() else {}).get("mlflow_port", MLFLOW_PORT)
 
     def live_url(self) -> str | None:
         if not self.path.exists():

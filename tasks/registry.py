@@ -44,10 +44,6 @@ class Version:
         languages, reads_bio = tuple(version.tags["lang"].split(",")), version.tags.get("reads") == "text,bio"
         return cls(version.name, int(version.version), languages, reads_bio, str(version.source), request)
 
-    @property
-    def lang(self) -> str:
-        return ",".join(self.languages)
-
     def __str__(self) -> str:
         return f"{self.name}/{self.number}"
 

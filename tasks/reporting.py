@@ -8,15 +8,13 @@ import mlflow
 from prefect.artifacts import create_link_artifact
 from prefect.runtime import flow_run
 
-from uncloak.tasks.environment import LOOPBACK
+from uncloak.tasks.environment import LOOPBACK, ServerRecord
 from uncloak.tasks.registry import Registry
 from uncloak.tasks.report import write_report
 from uncloak.tasks.step import step
 from uncloak.warehouse.settings import Settings
 
 log = logging.getLogger(__name__)
-
-MLFLOW_PORT = 5000
 
 
 @step
@@ -30,14 +28,14 @@ def publish_report(settings: Settings) -> Path:
     client.log_artifact(run_id, str(path), "report")
     client.set_terminated(run_id)
     # A browser does not follow a link from a web page to a file, so it goes to MLflow's copy.
-    link = f"{_mlflow_ui()}/#/experiments/{experiment}/runs/{run_id}/artifacts/report/{path.name}"
+    link = f"{_mlflow_ui(settings)}/#/experiments/{experiment}/runs/{run_id}/artifacts/report/{path.name}"
     create_link_artifact(link, "The morning report", key="morning-report", description=f"Also at `{path}`")
     return path
 
 
-def _mlflow_ui() -> str:
+def _mlflow_ui(settings: Settings) -> str:
     """The team's server, without any password in its address, or else the one that `uncloak up` starts."""
     server = urlsplit(mlflow.get_tracking_uri())
     if server.scheme not in ("http", "https"):
-        return f"http://{LOOPBACK}:{MLFLOW_PORT}"
+        return f"http://{LOOPBACK}:{ServerRecord(settings).mlflow_port()}"
     return server._replace(netloc=server.netloc.rpartition("@")[2]).geturl().rstrip("/")

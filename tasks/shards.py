@@ -4,6 +4,7 @@ A shard is a Parquet file of posts in the warehouse's scratch folder, so no text
 PyTorch is imported late: a night with nothing new never needs it, nor does a flow that has workers.
 """
 
+import gc
 import threading
 import uuid
 from collections.abc import Iterator
@@ -59,7 +60,13 @@ def audit_shard(model: Model, shard: Path) -> dict[str, Any] | None:
 
 
 def unload() -> None:
-    _loaded.clear()
+    if _loaded:
+        from uncloak.models.hardware import release_freed_memory
+
+        _loaded.clear()
+        gc.unfreeze()
+        gc.collect()
+        release_freed_memory()
 
 
 @contextmanager
@@ -76,6 +83,7 @@ def _predictor(model: Model) -> Iterator["Predictor"]:
             if model not in _loaded:
                 unload()
                 _loaded[model] = Predictor(model.folder, Hardware.choose(device, model.precision), model.fast_tier)
+                gc.freeze()  # Or a third of the time outside the model goes on walking the libraries' objects.
             yield _loaded[model]
         except torch.OutOfMemoryError as error:
             unload()

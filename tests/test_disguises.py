@@ -17,10 +17,10 @@ from uncloak.warehouse.records import Annotation, Entry, Example, Quad, Span
 
 TERMS = {
     "zh": ["傻逼", "废物", "婊子", "母猪", "智障", "妈的", "基佬", "鬼子"],
-    "vi": ["óc chó", "phản động", "chó", "khốn nạn", "ngu"],
+    "vi": ["óc chó", "phản động", "chó", "khốn nạn", "ngu", "đĩ", "tồi", "ngựa"],
     "en": ["idiot", "god", "penis", "ass"],
 }
-LEXICON = [Entry(term, "phrase", lang, OWN, OWN) for lang, terms in TERMS.items() for term in terms]
+LEXICON = [Entry(term, "phrase", lang, OWN, OWN, hateful_count=2) for lang, terms in TERMS.items() for term in terms]
 
 
 @cache
@@ -79,6 +79,7 @@ def test_a_hit_names_term_and_disguise(text, found, term, disguise):
         "纸张很贵",
         "廢物利用很好",
         "cho tôi hỏi, chờ một chút, đi ngủ",
+        "đi xe qua cầu, tôi không phải cho ai",
         "the pen is good, as you said",
         "it is made in China 455",
         "傻\n逼",
