@@ -93,7 +93,7 @@ def _length_sorted(bundle: Bundle, sample: list[str], run: Callable[[list[Inputs
         score(sample, size)
         return time.perf_counter() - started
 
-    sizes = (256, 512, 1024) if torch.cuda.is_available() else (2, 4, 8, 16)
+    sizes = (256, 512, 1024) if torch.cuda.is_available() else (4, 16)
     seconds(sizes[-1])
     best = min(sizes, key=seconds)
     return lambda texts: score(texts, best)
@@ -142,7 +142,7 @@ def export(bundle: Bundle, sample: list[str], folder: Path) -> None:
     )
     graph = openvino.Core().read_model(folder / "fp32.onnx")
     openvino.save_model(graph, folder / "bf16.xml")
-    calibration = nncf.Dataset(batches[:: max(len(batches) // 12, 1)])
+    calibration = nncf.Dataset(batches[:: max(len(batches) // 8, 1)])
     openvino.save_model(nncf.quantize(graph, calibration, model_type=nncf.ModelType.TRANSFORMER), folder / "int8.xml")
 
 

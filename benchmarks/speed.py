@@ -113,7 +113,7 @@ def command(model: str, examples: list[Example], race: Race, prelude: str = "") 
         )
         return time.perf_counter() - started
 
-    start_up = min(score(f"one{number}", [text]) for number, text in enumerate(race.warm_up[:3]))
+    start_up = min(score(f"one{number}", [text]) for number, text in enumerate(race.warm_up[:2]))
     seconds = score("all", [example.text for example in examples]) - start_up
     result = Result(len(examples), seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20, None)
     rows = pq.read_table(home / "all.parquet").to_pylist()
@@ -149,7 +149,7 @@ def main() -> None:
     corpus = list({example.text: example for example in load_corpus(bundle.recipe.corpus, settings)}.values())
     random.Random(0).shuffle(corpus)
     held_out = [example for example in corpus if text_key(example.text) not in trained]
-    warm_up = [e.text for e in corpus if text_key(e.text) in trained][: 8000 if torch.cuda.is_available() else 128]
+    warm_up = [e.text for e in corpus if text_key(e.text) in trained][: 8000 if torch.cuda.is_available() else 96]
     with tempfile.TemporaryDirectory() as scratch:
         race = Race(bundle.folder, held_out[: args.posts], warm_up, Path(scratch))
         runs = contenders(race)

@@ -2,13 +2,19 @@
 
 import ctypes
 import platform
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cache
+from typing import Self, TypeVar
 
 import torch
 
 from uncloak.warehouse.errors import UncloakError, unknown
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 PRECISIONS = ("auto", "int8", "bf16", "fp32")
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -43,12 +49,31 @@ class Hardware:
     @property
     def token_budget(self) -> int:
         """Tokens per scoring batch: enough to fill the matrix units, and on a CPU few enough to stay in cache."""
-        return 32_768 if self.device.type == "cuda" else 2048
+        return 32_768 if self.device.type == "cuda" else 1024
+
+    def map(self, work: Callable[[T], R], batches: Sequence[T]) -> list[R]:
+        """A CPU gives each core a batch of its own: sharing one batch, they would wait for each other at each step."""
+        cores = torch.get_num_threads()
+        if self.device.type != "cpu" or not 1 < cores <= len(batches):
+            return list(map(work, batches))
+        try:
+            return list(_single_threaded(cores).map(work, batches))
+        finally:
+            torch.set_num_threads(cores)  # The pool's threads have changed what new threads start with.
 
     def __str__(self) -> str:
         if self.device.type == "cuda":
             return f"{torch.cuda.get_device_name(self.device)}, {self.precision}"
         return f"CPU, {torch.get_num_threads()} threads, {self.precision}"
+
+
+@cache
+def _single_threaded(cores: int) -> ThreadPoolExecutor:
+    def use_one_core() -> None:
+        torch.get_num_threads()  # A thread's first call would reset it to the process's setting.
+        torch.set_num_threads(1)
+
+    return ThreadPoolExecutor(cores, initializer=use_one_core)
 
 
 def _has_bf16(device: torch.device) -> bool:

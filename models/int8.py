@@ -28,8 +28,10 @@ class Int8Linear:
     def __call__(self, input: Tensor) -> Tensor:
         """[T, in] to [T, out], both in bf16."""
         centred = torch.addcmul(self._centre, input, self._shrink)
-        step = torch.maximum(centred.amax(1, keepdim=True), -centred.amin(1, keepdim=True)).clamp_(min=1e-6) / 126
-        levels = centred.div_(step).round_().add_(128).to(torch.uint8)
+        # Without its sign bit a float sorts as an integer does, which is several times faster.
+        largest = (centred.view(torch.int16) & 0x7FFF).amax(1, keepdim=True).view(torch.bfloat16)
+        step = largest.clamp_(min=1e-6) / 126
+        levels = centred.div_(step).round_().to(torch.int8).view(torch.uint8).bitwise_xor_(128)
         product = torch.ops.onednn.qlinear_pointwise(
             levels, 1.0, 128, self._packed, self._scales, self._zeros, None, 1.0, 0, torch.bfloat16, "none", [], ""
         )

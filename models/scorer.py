@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import torch
@@ -25,14 +25,15 @@ class Scorer:
 
     def evidence(self, features: Features) -> Evidence:
         windows = [window for post in features.posts for window in post]
-        found: list[Any] = [None] * len(windows)
+        plan = list(scoring_batches([len(window) for window in windows], self.hardware.token_budget))
+
+        def run(chosen: list[int]) -> Sequence[Any]:
+            with torch.no_grad(), self.hardware.autocast():
+                return self._run(Batch([windows[index] for index in chosen], features.glyphs, self.hardware.device))
+
         self.model.eval()
-        with torch.no_grad(), self.hardware.autocast():
-            for chosen in scoring_batches([len(window) for window in windows], self.hardware.token_budget):
-                batch = Batch([windows[index] for index in chosen], features.glyphs, self.hardware.device)
-                for index, evidence in zip(chosen, self._run(batch), strict=True):
-                    found[index] = evidence
-        in_order = iter(found)
+        found = dict(zip(chain(*plan), chain(*self.hardware.map(run, plan)), strict=True))
+        in_order = map(found.get, range(len(windows)))
         return [list(islice(in_order, len(post))) for post in features.posts]
 
     def _run(self, batch: Batch) -> Sequence[Any]:

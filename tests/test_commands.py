@@ -37,7 +37,7 @@ def run(environment, tmp_path):
     [
         (["score", "absent.csv"], "No such file"),
         (["train", "vi-spans", "--set", "epoch=1"], "Did you mean 'epochs'"),
-        (["train", "vi-span"], "Choose from: vi-spans"),
+        (["train", "vi-span"], "vi-spans-paper, vi-spans"),
         (["score"], "No champion yet"),
     ],
 )
