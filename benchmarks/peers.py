@@ -134,7 +134,9 @@ def export(bundle: Bundle, sample: list[str], folder: Path) -> None:
     torch.onnx.export(
         model, (), folder / "fp32.onnx", kwargs=example, input_names=NAMES, dynamic_axes=axes, dynamo=False
     )
-    fused = optimize_model(str(folder / "fp32.onnx"), "bert", model.config.num_attention_heads, model.config.hidden_size)
+    fused = optimize_model(
+        str(folder / "fp32.onnx"), "bert", model.config.num_attention_heads, model.config.hidden_size
+    )
     fused.save_model_to_file(str(folder / "fused.onnx"))
     quantize_dynamic(
         *(folder / "fused.onnx", folder / "int8.onnx", ["MatMul", "Attention"]),

@@ -24,11 +24,11 @@ def attend(qkv: Tensor, batch: Batch, dropout: float) -> Tensor:
 
 def _dense(qkv: Tensor, mask: Tensor | None, dropout: float) -> Tensor:
     """[B, L, 3, heads, H / heads] to [B, L, H]."""
-    q, k, v = qkv.permute(2, 0, 3, 1, 4)
-    if q.requires_grad and not q.is_cuda:  # The fused kernel's backward pass is several times slower on a CPU.
-        with torch.autocast("cpu", enabled=False):
-            weights = (q.float() @ k.float().transpose(-1, -2) / q.size(-1) ** 0.5).softmax(-1)
-            output = (nn.functional.dropout(weights, dropout) @ v.float()).to(v.dtype)
-    else:
-        output = nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout)
-    return output.transpose(1, 2).flatten(2)
+    q, k, v = parts = qkv.permute(2, 0, 3, 1, 4)
+    if qkv.is_cuda:
+        return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout).transpose(1, 2).flatten(2)
+    # On a CPU, plain products beat the fused kernel at these lengths, most of all in the backward pass.
+    with torch.autocast("cpu", enabled=False):
+        q, k, v = (parts.float() if qkv.requires_grad else parts).contiguous()
+        weights = (q @ k.transpose(-1, -2)).mul_(q.size(-1) ** -0.5).softmax(-1)
+        return (nn.functional.dropout(weights, dropout) @ v).to(qkv.dtype).transpose(1, 2).flatten(2)

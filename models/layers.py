@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from uncloak.models.attention import attend
 from uncloak.models.batching import Batch
-from uncloak.models.int8 import Int8Linear
+from uncloak.models.int8 import Int8AfterActivation, Int8Linear
 
 Map = Callable[[Tensor], Tensor]
 PROJECTIONS = ("qkv", "out", "up", "down")
@@ -66,7 +66,12 @@ class Layer:
 
         watching: dict[str, Any] = {name: partial(watched, name) for name in PROJECTIONS}
         output = replace(self, **watching)(hidden, batch, nn.Identity(), 0.0, None)
-        return self._converted(lambda name, weight, bias: Int8Linear(weight, bias, samples[name].float())), output
+
+        def quantized(name: str, weight: Tensor, bias: Tensor) -> Map:
+            bounded = name == "down" and self.activation(torch.linspace(-8, 0, 200)).min() > Int8AfterActivation.LOWEST
+            return Int8AfterActivation(weight, bias) if bounded else Int8Linear(weight, bias, samples[name].float())
+
+        return self._converted(quantized), output
 
     def _converted(self, convert: Callable[[str, Tensor, Tensor], Map]) -> Self:
         self.attention_norm.bfloat16()
