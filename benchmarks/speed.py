@@ -6,6 +6,7 @@ Loading and tuning are not timed; tokenising and decoding are. A registered mode
 """
 
 import argparse
+import gc
 import json
 import os
 import random
@@ -17,6 +18,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -36,6 +38,7 @@ from uncloak.warehouse.examples import text_key
 from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.settings import Settings
 
+FULL = "uncloak, full model"
 WITHOUT_MODEL = """
 from uncloak.models.cascade import Annotation, Cascade, Decision
 Cascade.__call__ = lambda self, texts, features: [Decision(Annotation(0.5), "full")] * len(texts)
@@ -65,31 +68,37 @@ class Race(NamedTuple):
         )
         return headline(bundle.recipe.kind, measure(bundle.recipe.kind, *tested, bundle.manifest.thresholds.post))
 
-    def timed(self, score: Callable[[list[str]], Any]) -> tuple[Result, Any]:
-        score(self.warm_up)
-        started = time.perf_counter()
-        output = score([example.text for example in self.examples])
-        seconds, memory = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        return Result(len(self.examples), seconds, memory, None), output
+
+_score: Callable[[list[str]], Any]
+"""Each contender's process has its own."""
 
 
-def ours(fast_tier: bool, race: Race) -> Result:
-    hardware = Hardware.choose(precision=Settings.from_env().precision)
-    result, table = race.timed(Predictor(race.folder, hardware, fast_tier).verdicts)
-    return _judged(race, result, race.examples, table.to_pylist(), f"{hardware}; ")
+def load(build: Callable[[Bundle, list[str], Path], Callable[[list[str]], Any]], race: Race) -> None:
+    global _score
+    _score = build(Bundle(race.folder), race.warm_up, race.scratch)
+    _score(race.warm_up)
+
+
+def ours(fast_tier: bool, bundle: Bundle, *_: object) -> Callable[[list[str]], Any]:
+    return Predictor(bundle.folder, Hardware.choose(precision=Settings.from_env().precision), fast_tier).verdicts
+
+
+def lap(race: Race) -> Result:
+    gc.freeze()
+    bundle, started = Bundle(race.folder), time.perf_counter()
+    output = _score([example.text for example in race.examples])
+    seconds, memory = time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    result = Result(len(race.examples), seconds, memory, None)
+    if not isinstance(output, list):
+        return _judged(race, result, race.examples, output.to_pylist(), "")
+    annotations = [Annotation(bundle.manifest.thresholds.calibrated(score)) for score in output]
+    return result._replace(f1=race.f1(race.examples, annotations) if peers.has_head(bundle) else None)
 
 
 def _judged(race: Race, result: Result, examples: Sequence[Example], rows: list[dict[str, Any]], note: str) -> Result:
     passed_on = Counter(row["scored_by"] for row in rows)["full"] / len(rows)
     f1 = race.f1(examples, [Annotation.from_row(row) for row in rows])
     return result._replace(f1=f1, note=f"{note}{passed_on:.1%} by the full model")
-
-
-def peer(build: Callable[[Bundle, list[str], Path], peers.Score], race: Race) -> Result:
-    bundle = Bundle(race.folder)
-    result, scores = race.timed(build(bundle, race.warm_up, race.scratch))
-    annotations = [Annotation(bundle.manifest.thresholds.calibrated(score)) for score in scores]
-    return result._replace(f1=race.f1(race.examples, annotations) if peers.has_head(bundle) else None)
 
 
 def command(model: str, examples: list[Example], race: Race, prelude: str = "") -> Result:
@@ -125,19 +134,35 @@ def alone(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def contenders(race: Race) -> dict[str, Callable[[Race], Result]]:
-    built = {"transformers.pipeline, batched": peers.pipeline, "PyTorch, length-sorted": peers.pytorch}
+def rivals(race: Race) -> dict[str, Callable[..., peers.Score]]:
+    found = {"transformers.pipeline, batched": peers.pipeline, "PyTorch, length-sorted": peers.pytorch}
     if not torch.cuda.is_available():
         alone(peers.export, Bundle(race.folder), race.warm_up, race.scratch)
-        built["ONNX Runtime int8"] = peers.onnx_runtime
-        built |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("bf16", "int8")}
-    return {name: partial(peer, build) for name, build in built.items()}
+        found["ONNX Runtime int8"] = peers.onnx_runtime
+        found |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("bf16", "int8")}
+    return found
+
+
+def best_laps(builders: dict[str, Callable[..., Any]], race: Race, laps: int) -> dict[str, Result]:
+    """The contenders take turns, so that a machine's changing pace favours none. Those far behind get one lap."""
+    best: dict[str, Result] = {}
+    with ExitStack() as stack:
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, get_context("spawn"))) for name in builders}
+        for number in range(laps):
+            for name, pool in pools.items():
+                if not number:
+                    pool.submit(load, builders[name], race).result()
+                    best[name] = pool.submit(lap, race).result()
+                elif best[name].seconds < 1.5 * best[FULL].seconds:
+                    best[name] = min(best[name], pool.submit(lap, race).result(), key=lambda result: result.seconds)
+    return best
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="a registered model, or a bundle's folder")
     parser.add_argument("--posts", type=int, default=2000, help="a random sample for the race; the command gets all")
+    parser.add_argument("--laps", type=int, default=3, help="the best counts")
     args, settings = parser.parse_args(), Settings.from_env()
     configure(settings)
     if registered := not Path(args.model).is_dir():
@@ -152,14 +177,12 @@ def main() -> None:
     warm_up = [e.text for e in corpus if text_key(e.text) in trained][: 8000 if torch.cuda.is_available() else 96]
     with tempfile.TemporaryDirectory() as scratch:
         race = Race(bundle.folder, held_out[: args.posts], warm_up, Path(scratch))
-        runs = contenders(race)
-        rivals = set(runs)
-        runs |= {"uncloak, full model": partial(ours, False), "uncloak": partial(ours, True)}
+        others = rivals(race)
+        results = best_laps(others | {FULL: partial(ours, False), "uncloak": partial(ours, True)}, race, args.laps)
         if registered:
-            runs["uncloak score"] = partial(command, args.model, held_out)
-            runs["uncloak score, without the model"] = partial(command, args.model, corpus, prelude=WITHOUT_MODEL)
-        results: dict[str, Result] = {name: alone(run, race) for name, run in runs.items()}
-    fastest = max(results[name].posts / results[name].seconds for name in rivals)
+            results["uncloak score"] = alone(command, args.model, held_out, race)
+            results["uncloak score, without the model"] = alone(command, args.model, corpus, race, WITHOUT_MODEL)
+    fastest = max(results[name].posts / results[name].seconds for name in others)
     print(f"{'':34}{'posts':>7}{'posts/s':>9}{'ratio':>7}{'peak GB':>9}{'test F1':>9}")
     for name, (posts, seconds, memory, f1, note) in results.items():
         rate, quality = posts / seconds, "" if f1 is None else f"{f1:.2f}"
