@@ -12,9 +12,9 @@ from uncloak.features.spellings import SHAPE
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 
-SURPRISE = {"homophone": 12.5, "near_homophone": 20.0, "look_alike": 19.0, "split": 17.0, "initials": 15.0}
+SURPRISE = {"homophone": 11.5, "near_homophone": 20.0, "look_alike": 19.0, "split": 17.0, "initials": 15.0}
 """How unlikely a stretch must be as everyday Chinese, in nats, before it is read as a disguise of this kind."""
-EVERYDAY_WORD = 15
+EVERYDAY_WORD = 30
 """A word that jieba counts this often is never one."""
 CONTEXT = 3
 

@@ -23,7 +23,7 @@ from uncloak.warehouse.windows import Window
 
 
 class Architecture(NamedTuple):
-    """What a backbone calls its parts. The last six are in the order of `Layer`'s fields."""
+    """What a backbone calls its parts."""
 
     stack: str
     dropouts: tuple[str, str]
@@ -34,6 +34,21 @@ class Architecture(NamedTuple):
     down: str
     attention_norm: str
     output_norm: str
+
+    def layer(self, module: nn.Module, config: Any) -> Layer:
+        def linear(paths: str) -> Stacked:
+            return Stacked(tuple(map(module.get_submodule, paths.split())))
+
+        return Layer(
+            qkv=linear(self.qkv),
+            out=linear(self.out),
+            up=linear(self.up),
+            down=linear(self.down),
+            attention_norm=module.get_submodule(self.attention_norm),
+            output_norm=module.get_submodule(self.output_norm),
+            activation=get_activation(getattr(config, self.activation)),
+            heads=config.num_attention_heads,
+        )
 
 
 _BERT = Architecture(
@@ -93,15 +108,7 @@ class Encoder(nn.Module):
         dropout, self._attention_dropout = (getattr(config, name) for name in names.dropouts)
         self.dropout = backbone.embeddings.dropout = Dropout(dropout)
         self._dtype = torch.float32
-        self._layers = [
-            Layer(
-                *(Stacked(tuple(map(layer.get_submodule, paths.split()))) for paths in names[3:7]),  # type: ignore[attr-defined]
-                *map(layer.get_submodule, names[7:]),
-                activation=get_activation(getattr(config, names.activation)),
-                heads=config.num_attention_heads,
-            )
-            for layer in getattr(backbone, names.stack).layer
-        ]
+        self._layers = [names.layer(module, config) for module in getattr(backbone, names.stack).layer]
 
     @property
     def words(self) -> nn.Embedding:

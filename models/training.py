@@ -102,7 +102,9 @@ def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade
 def _with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
     """Measures the held-out sides as the nightly would score them."""
     kind, threshold = job.recipe.kind, cascade.thresholds.post
-    metrics, calibration, robustness = {}, {}, {}
+    metrics: dict[str, Metrics] = {}
+    calibration: dict[str, list[Metrics]] = {}
+    robustness: dict[str, dict[str, Metrics]] = {}
     for split in SIDES[1:]:
         side, variants = job.side(split), job.copies(split, by_others=True)
         if not side.examples:
