@@ -5,12 +5,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit, logit
 from scipy.stats import binomtest
 
 from uncloak.models.bundle import Bundle
 from uncloak.models.thresholds import Thresholds
+from uncloak.models.validation import platt
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.windows import Array
 
@@ -87,7 +87,7 @@ def fit(scores: Array, hateful: Array, target: float, thresholds: Thresholds, tr
         )
     order = np.argsort(-scores)
     logits, hateful = logit(np.clip(scores[order], 1e-12, 1 - 1e-12)), hateful[order]
-    slope, shift = _platt(logits, hateful)
+    slope, shift = platt(logits, hateful)
     if slope <= 0:
         raise UncloakError("In the random sample, hateful posts score no higher than harmless ones. Retrain the model.")
     flagged = _most_flags(logits, hateful, target)
@@ -112,16 +112,3 @@ def _most_flags(logits: Array, hateful: Array, target: float) -> int:
             f"best is {np.floor(100 * precision.max()) / 100:.2f}. Ask for less, review more random posts, or retrain."
         )
     return int(flags[precision >= target][-1])
-
-
-def _platt(logits: Array, hateful: Array) -> tuple[float, float]:
-    """Logistic regression on Platt's softened labels, which stays finite where the classes do not overlap."""
-    soft = np.where(hateful, 1 - 1 / (hateful.sum() + 2), 1 / ((~hateful).sum() + 2))
-    inputs = np.stack([logits, np.ones_like(logits)], axis=1)
-
-    def loss(line: Array) -> tuple[float, Array]:
-        z = inputs @ line
-        return (np.logaddexp(0, z) - soft * z).sum(), inputs.T @ (expit(z) - soft)
-
-    slope, shift = minimize(loss, np.zeros(2), jac=True).x
-    return float(slope), float(shift)

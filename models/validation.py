@@ -31,6 +31,8 @@ def validate(scorer: Scorer, examples: Sequence[Example], features: Features) ->
     if recipe.train.tune_thresholds:
         logits = np.array([logit(prediction.score or 0) for prediction in predict(chosen)])
         slope, shift = platt(logits, np.array([bool(example.gold.score) for example in examples]))
+        if slope <= 1e-3:  # A ranking is never turned upside down.
+            slope, shift = 1.0, 0.0
         chosen = Thresholds(0.5, 0.5 if recipe.kind == "labels" else best(at_item_threshold), slope, shift)
         predictions = predict(chosen)
         chosen = replace(chosen, post=best(lambda post: label_metrics(examples, predictions, post)["post_macro_f1"]))
@@ -38,7 +40,7 @@ def validate(scorer: Scorer, examples: Sequence[Example], features: Features) ->
 
 
 def platt(logits: Array, gold: Array) -> tuple[float, float]:
-    """Slope and shift by Newton's method, on Platt's softened labels. A ranking is never turned upside down."""
+    """Slope and shift by Newton's method, on Platt's softened labels, which keep them finite."""
     positives = int(gold.sum())
     wanted = np.where(gold, (positives + 1) / (positives + 2), 1 / (len(gold) - positives + 2))
     inputs, fitted = np.stack([logits, np.ones_like(logits)], axis=1), np.zeros(2)
@@ -46,7 +48,7 @@ def platt(logits: Array, gold: Array) -> tuple[float, float]:
         said = (1 + np.tanh(inputs @ fitted / 2)) / 2
         curvature = inputs.T * (said * (1 - said)) @ inputs + 1e-6 * np.eye(2)
         fitted -= np.linalg.solve(curvature, inputs.T @ (said - wanted))
-    return (float(fitted[0]), float(fitted[1])) if fitted[0] > 1e-3 else (1.0, 0.0)
+    return float(fitted[0]), float(fitted[1])
 
 
 def reliability(examples: Sequence[Example], predictions: Sequence[Annotation]) -> list[Metrics]:
