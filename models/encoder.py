@@ -4,6 +4,7 @@ A batch goes through the layers as one sequence of T tokens. Only attention need
 arithmetic is spent on padding and a window's result does not depend on its neighbours.
 """
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -47,7 +48,7 @@ class Architecture(NamedTuple):
             attention_norm=module.get_submodule(self.attention_norm),
             output_norm=module.get_submodule(self.output_norm),
             activation=get_activation(getattr(config, self.activation)),
-            heads=config.num_attention_heads,
+            head_width=config.hidden_size // config.num_attention_heads,
         )
 
 
@@ -136,16 +137,22 @@ class Encoder(nn.Module):
 
     def narrow(self, precision: str) -> None:
         """Convert the layers to bf16 or int8, for scoring only."""
-        if precision == "int8":
-            ids = np.random.default_rng(0).integers(min(self.words.num_embeddings, 8000), size=(6, 32), dtype=np.int32)
-            sample = Batch([Window(row, row, row) for row in ids], {}, torch.device("cpu"))
-            hidden = self._embed(sample, None)
-            for depth, layer in enumerate(self._layers):
-                self._layers[depth], hidden = layer.in_int8(hidden, sample)
+        if precision == "int8" and getattr(self.backbone.config, self._names.activation).startswith("gelu"):
+            self._layers = list(self._in_int8())
         else:
-            self._layers = [layer.in_bf16() for layer in self._layers]
-        self._dtype = torch.bfloat16
+            self._layers, self._dtype = [layer.in_bf16() for layer in self._layers], torch.bfloat16
         setattr(self.backbone, self._names.stack, None)
+
+    def _in_int8(self) -> Iterator[Any]:
+        from uncloak.models.int8.layer import Int8Layer  # Numba takes half a second to import.
+
+        ids = np.random.default_rng(0).integers(min(self.words.num_embeddings, 8000), size=(6, 32), dtype=np.int32)
+        sample = Batch([Window(row, row, row) for row in ids], {}, torch.device("cpu"))
+        hidden, inputs = self._embed(sample, None), dict[str, Tensor]()
+        for layer in self._layers:
+            watched = layer.watched(lambda name, input, _: inputs.update({name: input}))
+            hidden = watched(hidden, sample, nn.Identity(), 0.0, False)
+            yield Int8Layer(layer, inputs)
 
     def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:
         """[B, L, H], or [B, 1, H] with `first_only`, which spares most of the last layer.
@@ -158,8 +165,7 @@ class Encoder(nn.Module):
         # Autocast would widen a narrowed model's layer norms again.
         with nullcontext() if self._dtype == torch.float32 else torch.autocast(batch.device.type, enabled=False):
             for layer in self._layers:
-                rows = batch.edges[:-1] if first_only and layer is self._layers[-1] else None
-                hidden = layer(hidden, batch, self.dropout, attention_dropout, rows)
+                hidden = layer(hidden, batch, self.dropout, attention_dropout, first_only and layer is self._layers[-1])
         return hidden[:, None].float() if first_only else batch.pad(hidden[:tokens].float())
 
     def _embed(self, batch: Batch, addend: Tensor | None) -> Tensor:

@@ -1,0 +1,73 @@
+"""A Numba type for 32 floats that stay in registers. Numba vectorises long loops by itself, but not attention's."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 32
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: LanesType) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+register_model(LanesType)(_Model)
+_LANES = LanesType()
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, *index: Any) -> Any:
+    first = cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, array), index)
+    return builder.bitcast(first, _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, column: Any) -> Any:
+    """`array[row, column : column + LANES]`, unchecked."""
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, array, *values), align=4, typ=_VECTOR)
+
+    return _LANES(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, lanes: Any, array: Any, row: Any, column: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
+        builder.store(values[0], _address(context, builder, array, *values[1:]), align=4)
+
+    return types.void(_LANES, array, types.intp, types.intp), emit
+
+
+@intrinsic
+def spread(_: Any, number: Any) -> Any:
+    def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), values[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _LANES(types.float32), emit
+
+
+@intrinsic
+def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.fadd(builder.fmul(*values[:2], flags=["contract"]), values[2], flags=["contract"])
+
+    return _LANES(_LANES, _LANES, _LANES), emit
+
+
+@intrinsic
+def larger(_: Any, left: Any, right: Any) -> Any:
+    def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *values), *values)
+
+    return _LANES(_LANES, _LANES), emit
