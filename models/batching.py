@@ -6,7 +6,7 @@ H the encoder's width, G groups.
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -27,6 +27,7 @@ class Batch:
     device: torch.device
     perturbation: Tensor | None = None
     """[T, H], added to the word embeddings in adversarial training."""
+    _joined: dict[str, Array] = field(default_factory=dict, init=False)
 
     @cached_property
     def lengths(self) -> list[int]:
@@ -65,7 +66,7 @@ class Batch:
     @cached_property
     def visible(self) -> Tensor:
         """[B, L], true for tokens that stand for characters of the post."""
-        return self.pad(self.tensor(np.concatenate([window.visible for window in self.windows])))
+        return self.pad(self.tensor(self.joined("ends") > self.joined("starts")))
 
     def tensor(self, values: Array) -> Tensor:
         tensor = torch.from_numpy(values.astype(np.int64) if values.dtype == np.int32 else values)
@@ -74,9 +75,14 @@ class Batch:
     def floats(self, values: Sequence[float]) -> Tensor:
         return self.tensor(np.array(values, np.float32))
 
-    def packed(self, channel: str) -> Tensor:
+    def joined(self, channel: str) -> Array:
         """[T]: a field of `Window`, end to end."""
-        return self.tensor(np.concatenate([getattr(window, channel) for window in self.windows]))
+        if channel not in self._joined:
+            self._joined[channel] = np.concatenate([getattr(window, channel) for window in self.windows])
+        return self._joined[channel]
+
+    def packed(self, channel: str) -> Tensor:
+        return self.tensor(self.joined(channel))
 
     def pad(self, packed: Tensor) -> Tensor:
         """[T, ...] to [B, L, ...], filled with zeros."""

@@ -26,8 +26,8 @@ from uncloak.warehouse.atomic import atomic
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.fingerprint import file_sha256
 
-FORMAT_VERSION = 2
-"""Format 2 only adds to format 1."""
+FORMAT_VERSION = 3
+"""Each format only adds to the one before."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,9 @@ class Bundle:
 
     def save_student(self, student: Family) -> None:
         self._save(student, self._student)
+
+    def drop_student(self) -> None:
+        self._student.unlink()
 
     def _save(self, model: Family, path: Path) -> None:
         save_file({name: weight.cpu().contiguous() for name, weight in model.state_dict().items()}, path)
@@ -119,8 +122,12 @@ class Bundle:
         full, tier = self.scorer(hardware), self.manifest.fast_tier
         if not (fast_tier and tier):
             return Cascade(full, self.manifest.thresholds)
-        self._load(student := student_of(full.model), self._student, hardware)
-        return Cascade(full, self.manifest.thresholds, (Scorer(student, hardware), tier))
+        return Cascade(full, self.manifest.thresholds, (self.student(full), tier))
+
+    def student(self, full: Scorer) -> Scorer:
+        self._load(model := student_of(full.model), self._student, full.hardware)
+        model.encoder.narrow(full.hardware.precision)
+        return Scorer(model, full.hardware)
 
     def _load(self, model: Family, path: Path, hardware: Hardware) -> None:
         try:

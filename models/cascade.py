@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from uncloak.models.scorer import Scorer
+from uncloak.models.scorer import Margins, Scorer
 from uncloak.models.thresholds import Thresholds
 from uncloak.warehouse.records import Annotation
 from uncloak.warehouse.windows import Features
@@ -19,9 +19,12 @@ class FastTier:
     """The student decides a post if its margin reaches one of these, by whether it would flag it."""
     disagreement: float
     """The share of its decisions on validation posts that the full model would have made the other way."""
+    item_margin: float | None = None
+    """And if that of its spans or quadruples reaches this. A bundle of format 2 holds them to the post's."""
 
-    def trusts(self, flagged: bool, margin: float) -> bool:
-        return margin >= (self.flagged_margin if flagged else self.clear_margin)
+    def trusts(self, flagged: bool, margins: Margins) -> bool:
+        needed = self.flagged_margin if flagged else self.clear_margin
+        return margins.post >= needed and margins.item >= (needed if self.item_margin is None else self.item_margin)
 
 
 @dataclass(frozen=True)

@@ -18,9 +18,10 @@ class SoundCue(nn.Module):
         self.misheard = nn.Parameter(torch.zeros(width))
 
     def forward(self, batch: Batch, words: nn.Embedding) -> Tensor:
-        written, heard = batch.packed("input_ids"), batch.packed("heard_ids")
-        towards = torch.addcmul(self.misheard, self.step, words(heard) - words(written))
-        return nn.functional.embedding(batch.packed("sound_ids"), self.sounds) + (heard != written)[:, None] * towards
+        places = batch.tensor(np.flatnonzero(batch.joined("input_ids") != batch.joined("heard_ids")))
+        written, heard = (words(batch.packed(channel)[places]) for channel in ("input_ids", "heard_ids"))
+        towards = torch.addcmul(self.misheard, self.step, heard - written)
+        return nn.functional.embedding(batch.packed("sound_ids"), self.sounds).index_add_(0, places, towards)
 
 
 class GlyphEncoder(nn.Module):

@@ -10,18 +10,22 @@ import torch
 
 from uncloak.models.cascade import FastTier
 from uncloak.models.families import student_of
+from uncloak.models.family import Family
 from uncloak.models.job import Job, Side
 from uncloak.models.lessons import Lessons
 from uncloak.models.metrics import Metrics, headline, measure
-from uncloak.models.scorer import Scorer
+from uncloak.models.scorer import Margins, Scorer
 from uncloak.models.thresholds import Thresholds
 from uncloak.models.trainer import Trainer
 from uncloak.warehouse.records import Annotation, Example, Kind
+from uncloak.warehouse.windows import Array
 
 log = logging.getLogger(__name__)
 
-# The promise is 0.3 points and 98%. Margins that only just keep it on validation posts would break it on others.
-MOST_F1_LOST = 0.2
+# For flags the promise is 0.3 points and 98%, and for spans and quadruples 0.5 points. Margins that only just keep it
+# on validation posts would break it on others.
+MOST_POST_F1_LOST = 0.2
+MOST_F1_LOST = 0.3
 FEWEST_FLAGS_KEPT = 98.5
 MOST_DISAGREEMENT = 0.02
 """On a small validation set, many errors can cancel out in F1 by luck."""
@@ -29,7 +33,7 @@ FEWEST_DECIDED = 0.1
 """Below this share the student costs about what it saves."""
 
 
-def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Scorer:
+def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Family:
     texts = job.side("train") + job.copies("train") + job.copies(None)
     log.info("Distilling the fast tier from %d texts", len(texts.examples))
     said = zip(texts.examples, texts.features.posts, teacher.evidence(texts.features), strict=True)
@@ -46,7 +50,7 @@ def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Scorer:
     student = student_of(teacher.model).to(teacher.hardware.device)
     trainer = Trainer(student, teacher.hardware, job.checkpoints)
     trainer.fit("fast", student.recipe.stages[0], Lessons(posts, texts.features.glyphs), job.side("validation"))
-    return Scorer(student, teacher.hardware)
+    return student
 
 
 class Trial(NamedTuple):
@@ -57,7 +61,7 @@ class Trial(NamedTuple):
     examples: Sequence[Example]
     full: Sequence[Annotation]
     fast: Sequence[Annotation]
-    margins: Sequence[float]
+    margins: Sequence[Margins]
 
     def outcome(self, tier: FastTier) -> Metrics:
         flags = self.thresholds.flags
@@ -71,12 +75,23 @@ class Trial(NamedTuple):
         )
         return {
             "decided": 100 * float(easy.mean()),
-            "f1_lost": max(
-                headline(self.kind, full) - headline(self.kind, both), full["post_macro_f1"] - both["post_macro_f1"]
-            ),
+            "f1_lost": headline(self.kind, full) - headline(self.kind, both),
+            "post_f1_lost": full["post_macro_f1"] - both["post_macro_f1"],
             "flags_kept": 100 - 100 * float((before & ~after).sum() / max(before.sum(), 1)),
             "disagreement": float((before != after).sum() / max(easy.sum(), 1)),
         }
+
+
+def _flags_are_safe(figures: Metrics) -> bool:
+    return (
+        figures["post_f1_lost"] <= MOST_POST_F1_LOST
+        and figures["flags_kept"] >= FEWEST_FLAGS_KEPT
+        and figures["disagreement"] <= MOST_DISAGREEMENT
+    )
+
+
+def _all_is_safe(figures: Metrics) -> bool:
+    return _flags_are_safe(figures) and figures["f1_lost"] <= MOST_F1_LOST
 
 
 def choose_margins(
@@ -92,27 +107,23 @@ def choose_margins(
         if side.examples
     }
     margins = np.concatenate([trial.margins for trial in trials.values()])
-    steps = [float(margins.max()) + 1, *np.quantile(margins, np.linspace(0.98, 0, 50)).tolist()]
 
-    def safe(tier: FastTier) -> bool:
-        return all(
-            figures["f1_lost"] <= MOST_F1_LOST
-            and figures["flags_kept"] >= FEWEST_FLAGS_KEPT
-            and figures["disagreement"] <= MOST_DISAGREEMENT
-            for figures in (trial.outcome(tier) for trial in trials.values())
-        )
-
-    def narrowest(start: FastTier, narrow: Callable[[FastTier, float], FastTier]) -> FastTier:
+    def narrowest(tier: FastTier, names: str, found: Array, safe: Callable[[Metrics], bool]) -> FastTier:
         """Stops at the first step that is unsafe, since a later one could be safe only by luck."""
-        for step in steps:
-            if not safe(narrower := narrow(start, step)):
+        for step in np.quantile(found, np.linspace(0.98, 0, 50)).tolist():
+            narrower = replace(tier, **{name: min(step, getattr(tier, name)) for name in names.split()})
+            if not all(safe(trial.outcome(narrower)) for trial in trials.values()):
                 break
-            start = narrower
-        return start
+            tier = narrower
+        return tier
 
-    tier = narrowest(FastTier(steps[0], steps[0], 0), lambda _, step: FastTier(step, step, 0))
-    tier = narrowest(tier, lambda wider, step: replace(wider, flagged_margin=min(step, wider.flagged_margin)))
-    tier = narrowest(tier, lambda wider, step: replace(wider, clear_margin=min(step, wider.clear_margin)))
+    # The flags must be safe whatever the spans or quadruples let through, so their margins come first.
+    posts, items = margins.T
+    tier = FastTier(posts.max().item() + 1, posts.max().item() + 1, 0, item_margin=0)
+    for names in ("flagged_margin clear_margin", "flagged_margin", "clear_margin"):
+        tier = narrowest(tier, names, posts, _flags_are_safe)
+    if len(items := items[np.isfinite(items)]):
+        tier = narrowest(replace(tier, item_margin=items.max().item() + 1), "item_margin", items, _all_is_safe)
     figures = {f"{name}_{key}": value for name, trial in trials.items() for key, value in trial.outcome(tier).items()}
     tier = replace(tier, disagreement=max(figures[f"{name}_disagreement"] for name in trials))
     return tier if figures["clean_decided"] >= 100 * FEWEST_DECIDED else None, figures

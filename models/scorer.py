@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -16,6 +16,14 @@ from uncloak.warehouse.windows import Features
 
 Evidence = Sequence[Sequence[Any]]
 """For each post, the family's evidence from each of its windows."""
+
+
+class Margins(NamedTuple):
+    """How far, in the network's logits, a post's decisions are from going the other way."""
+
+    post: float
+    item: float
+    """That of the least sure decision on a span or a quadruple."""
 
 
 @dataclass(frozen=True)
@@ -57,12 +65,11 @@ class Scorer:
 
     def with_margins(
         self, texts: Sequence[str], features: Features, thresholds: Thresholds
-    ) -> tuple[list[Annotation], list[float]]:
-        """Also how far, in the network's logits, each post's least sure decision is from going the other way."""
+    ) -> tuple[list[Annotation], list[Margins]]:
         evidence = self.evidence(features)
         annotations = self.decode(texts, features, evidence, thresholds)
         return annotations, [
-            min(
+            Margins(
                 abs(logit(annotation.score or 0) - logit(thresholds.post)) / thresholds.slope,
                 self.model.item_margin(windows, found, thresholds.item),
             )

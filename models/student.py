@@ -1,5 +1,7 @@
 """The fast tier's encoder: a few convolutions over the full model's own word embeddings."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -42,17 +44,31 @@ class StudentEncoder(nn.Module):
         self.blocks = nn.ModuleList(map(Block, DILATIONS))
         self.norm = nn.LayerNorm(WIDTH)
         self.summary = nn.Sequential(nn.Linear(2 * WIDTH, WIDTH), nn.GELU())
+        self._int8: Callable[[Tensor, Batch], tuple[Tensor, Tensor]] | None = None
 
     @property
     def words(self) -> nn.Embedding:
         return self._borrowed[0]
 
+    def narrow(self, precision: str) -> None:
+        """For scoring only. Autocast sees to bf16."""
+        if precision == "int8":
+            from uncloak.models.int8.student import Int8Convolutions  # Numba takes half a second to import.
+
+            self._int8 = Int8Convolutions(self)
+
     def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:
         """As `Encoder.forward`. The first token's place holds a summary of the window."""
-        words, real = self.words(batch.packed("input_ids")), batch.mask[..., None]
-        hidden = batch.pad(self.project(words if addend is None else words + addend))
+        words = self.words(batch.packed("input_ids"))
+        hidden, pooled = (self._int8 or self.convolve)(words if addend is None else words + addend, batch)
+        summary = self.summary(pooled).float()[:, None]
+        return summary if first_only else torch.cat([summary, batch.pad(hidden.float())[:, 1:]], dim=1)
+
+    def convolve(self, words: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """[T, W], and each window's strongest and mean values, [B, 2W]."""
+        hidden, real = batch.pad(self.project(words)), batch.mask[..., None]
         for block in self.blocks:
             hidden = block(hidden, real)
         hidden = self.norm(hidden) * real
-        summary = self.summary(torch.cat([_strongest(hidden), hidden.sum(1, True) / real.sum(1, True)], dim=-1))
-        return (summary if first_only else torch.cat([summary, hidden[:, 1:]], dim=1)).float()
+        pooled = torch.cat([_strongest(hidden)[:, 0], hidden.sum(1) / real.sum(1)], dim=-1)
+        return hidden.flatten(0, 1)[batch.places], pooled

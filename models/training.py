@@ -85,7 +85,8 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
 
 
 def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade, Metrics]:
-    student = distil(job, cascade.full, cascade.thresholds)
+    bundle.save_student(distil(job, cascade.full, cascade.thresholds))
+    student = bundle.student(cascade.full)
     sides = {"clean": job.side("validation"), "disguised": job.copies("validation")}
     tier, figures = choose_margins(cascade.full, student, cascade.thresholds, sides)
     log.info(
@@ -94,8 +95,8 @@ def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade
         figures["clean_decided"],
     )
     if not tier:
+        bundle.drop_student()
         return cascade, figures
-    bundle.save_student(student.model)
     return replace(cascade, fast=(student, tier)), figures
 
 

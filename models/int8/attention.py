@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import float32 as f32
 
-from uncloak.models.int8.kernels import Raw, exp, kernel
+from uncloak.models.int8.kernels import Raw, kernel
 from uncloak.models.int8.lanes import LANES, larger, load, multiply_add, spread, store
 from uncloak.warehouse.windows import Array
 
@@ -78,7 +78,17 @@ def _exponentiate(scores: Array, length: int, totals: Array) -> None:
     for key in range(length):
         store(multiply_add(most, spread(-1), load(scores, key, 0)), scores, key, 0)
     for place in range(length * LANES):
-        flat[place] = exp(flat[place])
+        flat[place] = _exp(flat[place])
     for key in range(length):
         total = multiply_add(load(scores, key, 0), spread(1), total)
     store(total, totals, 0, 0)
+
+
+@kernel
+def _exp(x: f32) -> f32:
+    """Within 0.00001 for `x` up to 0. The library's would not be vectorised."""
+    x = max(x, f32(-20)) * f32(1 / 16)
+    y = f32(1) + x * (f32(1) + x * (f32(1 / 2) + x * (f32(1 / 6) + x * f32(1 / 24))))
+    for _ in range(4):
+        y *= y
+    return y

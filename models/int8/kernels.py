@@ -25,7 +25,7 @@ class Quantized(NamedTuple):
 
 
 class Raw(NamedTuple):
-    """Stands for `sums` * `steps`[:, None] + `bias`."""
+    """Stands for `sums` * `steps`[:, None] + `bias`. `sums` holds the bits of bf16 numbers."""
 
     sums: Array
     steps: Array
@@ -33,13 +33,18 @@ class Raw(NamedTuple):
 
 
 @kernel
-def exp(x: f32) -> f32:
-    """Within 0.002% from -10 to 10, and near enough to zero below. The library's would not be vectorised."""
-    x = max(x, f32(-20)) * f32(1 / 32)
-    y = f32(1) + x * (f32(1) + x * (f32(1 / 2) + x * (f32(1 / 6) + x * (f32(1 / 24) + x * f32(1 / 120)))))
-    for _ in range(5):
-        y *= y
-    return y
+def widen(bf16: np.uint16) -> f32:
+    return np.uint32(np.uint32(bf16) << np.uint32(16)).view(f32)
+
+
+@kernel
+def gelu(x: f32) -> f32:
+    """Within 0.0006, a twentieth of the finest step. The library's error function would not be vectorised."""
+    near = min(max(x, f32(-3.75)), f32(3.75))
+    square, series = near * near, f32(-4.6688331e-7)
+    for coefficient in (2.6011388e-5, -6.0525396e-4, 7.7723053e-3, -6.2384035e-2, 0.39630361):
+        series = series * square + f32(coefficient)
+    return x * (near * series + f32(0.5))
 
 
 @kernel
@@ -59,14 +64,19 @@ def _round(row: Array, step: f32, zero: int, levels: Array) -> None:
 
 
 @kernel
+def quantize_row(row: Array, output: Quantized, token: int) -> None:
+    output.steps[token] = max(_largest(row), f32(1e-6)) / f32(255 - SIGNED_ZERO)
+    _round(row, output.steps[token], SIGNED_ZERO, output.levels[token])
+
+
+@kernel
 def quantize(input: Array, shrink: Array, centre: Array) -> Quantized:
-    levels, steps, row = np.empty(input.shape, np.uint8), np.empty(len(input), f32), np.empty_like(centre)
+    output, row = Quantized(np.empty(input.shape, np.uint8), np.empty(len(input), f32)), np.empty_like(centre)
     for token in range(len(input)):
         for column in range(len(row)):
             row[column] = input[token, column] * shrink[column] + centre[column]
-        steps[token] = max(_largest(row), f32(1e-6)) / f32(255 - SIGNED_ZERO)
-        _round(row, steps[token], SIGNED_ZERO, levels[token])
-    return Quantized(levels, steps)
+        quantize_row(row, output, token)
+    return output
 
 
 @kernel
@@ -75,27 +85,38 @@ def quantize_gelu(input: Raw) -> Quantized:
     output, row = Quantized(np.empty(sums.shape, np.uint8), np.empty_like(steps)), np.empty_like(bias)
     for token, step in enumerate(steps):
         for column in range(len(row)):
-            x = sums[token, column] * step + bias[column]
-            near = min(max(x, f32(-5)), f32(5))
-            row[column] = x / (f32(1) + exp(near * (f32(-1.5976) - f32(0.070566) * near * near)))
+            row[column] = gelu(widen(sums[token, column]) * step + bias[column])
         output.steps[token] = max(_largest(row) / f32(255 - GELU_ZERO), f32(0.171 / GELU_ZERO))
         _round(row, output.steps[token], GELU_ZERO, output.levels[token])
     return output
 
 
 @kernel
+def _norm_row(row: Array, gain: Array, shift: Array, epsilon: float, output: Array) -> None:
+    total, squares = f32(0), f32(0)
+    for column in range(len(row)):
+        total += row[column]
+    mean = total / f32(len(row))
+    for column in range(len(row)):
+        squares += (row[column] - mean) * (row[column] - mean)
+    scale = f32(1) / np.sqrt(squares / f32(len(row)) + f32(epsilon))
+    for column in range(len(row)):
+        output[column] = (row[column] - mean) * scale * gain[column] + shift[column]
+
+
+@kernel
+def norm(input: Array, gain: Array, shift: Array, epsilon: float) -> Array:
+    output = np.empty_like(input)
+    for token in range(len(input)):
+        _norm_row(input[token], gain, shift, epsilon, output[token])
+    return output
+
+
+@kernel
 def add_and_norm(input: Raw, residual: Array, gain: Array, shift: Array, epsilon: float) -> Array:
-    """Overwrites `input`."""
-    sums, steps, bias = input
+    (sums, steps, bias), output, row = input, np.empty_like(residual), np.empty_like(gain)
     for token, step in enumerate(steps):
-        row, total, squares = sums[token], f32(0), f32(0)
         for column in range(len(row)):
-            row[column] = row[column] * step + bias[column] + residual[token, column]
-            total += row[column]
-        mean = total / f32(len(row))
-        for column in range(len(row)):
-            squares += (row[column] - mean) * (row[column] - mean)
-        scale = f32((squares / len(row) + epsilon) ** -0.5)
-        for column in range(len(row)):
-            row[column] = (row[column] - mean) * scale * gain[column] + shift[column]
-    return sums
+            row[column] = widen(sums[token, column]) * step + bias[column] + residual[token, column]
+        _norm_row(row, gain, shift, epsilon, output[token])
+    return output

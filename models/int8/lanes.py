@@ -8,7 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 32
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
 
 class LanesType(types.Type):
@@ -27,15 +27,18 @@ _LANES = LanesType()
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, *index: Any) -> Any:
     first = cgutils.get_item_pointer(context, builder, kind, context.make_array(kind)(context, builder, array), index)
-    return builder.bitcast(first, _VECTOR.as_pointer())
+    return builder.bitcast(first, ir.VectorType(context.get_data_type(kind.dtype), LANES).as_pointer())
 
 
 @intrinsic
 def load(_: Any, array: Any, row: Any, column: Any) -> Any:
-    """`array[row, column : column + LANES]`, unchecked."""
+    """`array[row, column : column + LANES]`, unchecked. An array of uint16 is taken to hold bf16."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values), align=4, typ=_VECTOR)
+        loaded = builder.load(_address(context, builder, array, *values), align=2)
+        if array.dtype == types.float32:
+            return loaded
+        return builder.bitcast(builder.shl(builder.zext(loaded, _INTEGERS), _INTEGERS([16] * LANES)), _VECTOR)
 
     return _LANES(array, types.intp, types.intp), emit
 
@@ -52,7 +55,7 @@ def store(_: Any, lanes: Any, array: Any, row: Any, column: Any) -> Any:
 def spread(_: Any, number: Any) -> Any:
     def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), values[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        return builder.shuffle_vector(first, first, _INTEGERS(None))
 
     return _LANES(types.float32), emit
 

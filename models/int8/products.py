@@ -1,0 +1,53 @@
+"""Linear maps with their weights in int8.
+
+Each token is scaled on its own, so no calibration posts are needed and its result does not depend on its batch.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from uncloak.models.int8 import kernels
+from uncloak.warehouse.windows import Array
+
+
+class Product:
+    """oneDNN's matrix product, for inputs in which the level `zero` stands for zero."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, zero: int) -> None:
+        scales = weight.abs().amax(1).clamp(min=1e-12) / 127
+        levels = (weight / scales[:, None]).round()
+        packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
+        # As a bias, the zero level costs nothing. oneDNN would work out its effect anew for each batch.
+        self._weight = packed, scales, torch.zeros(len(scales), dtype=torch.long), -zero * levels.sum(1) * scales
+        self._bias = bias.numpy()
+
+    def __call__(self, input: kernels.Quantized) -> kernels.Raw:
+        sums = torch.ops.onednn.qlinear_pointwise(
+            torch.from_numpy(input.levels), 1.0, 0, *self._weight, 1.0, 0, torch.bfloat16, "none", [], ""
+        )
+        return kernels.Raw(sums.view(torch.uint16).numpy(), input.steps, self._bias)
+
+
+class Smoothed:
+    """A few channels of an encoder's activations are always far off the rest, and would leave the others few levels.
+
+    `sample` shows which: their mean goes into the bias, and the root of their spread into the weights.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, sample: Tensor) -> None:
+        mean, spread = sample.mean(0), sample.std(0)
+        spread = spread.clamp(min=max(float(spread.median()), 1e-6))
+        shrink = (weight.square().mean(0).sqrt().clamp(min=1e-6) / spread).sqrt()
+        shrink /= shrink.median()
+        self._smoothing = shrink.numpy(), (-mean * shrink).numpy()
+        self._product = Product(weight / shrink, bias + weight @ mean, kernels.SIGNED_ZERO)
+
+    def __call__(self, input: Array) -> kernels.Raw:
+        return self._product(kernels.quantize(input, *self._smoothing))
+
+
+def norm_weights(norm: Any) -> tuple[Array, Array, float]:
+    """A layer norm, as the kernels take it."""
+    return norm.weight.numpy(), norm.bias.numpy(), norm.eps
