@@ -1,13 +1,13 @@
 """The fast tier at work: the student decides the posts that it is sure of, and passes the rest to the full model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from uncloak.models.scorer import Margins, Scorer
 from uncloak.models.thresholds import Thresholds
 from uncloak.warehouse.records import Annotation
-from uncloak.warehouse.windows import Features
+from uncloak.warehouse.windows import Array, Features, Window
 
 AUDITED = 200
 
@@ -46,11 +46,29 @@ class Cascade:
     fast: tuple[Scorer, FastTier] | None = None
 
     def __call__(self, texts: Sequence[str], features: Features) -> list[Decision]:
-        easy = self._easy(texts, features)
-        hard = iter(self._in_full(texts, features, [post for post in range(len(texts)) if post not in easy]))
-        return [
-            Decision(easy[post], "fast") if post in easy else Decision(next(hard), "full") for post in range(len(texts))
-        ]
+        return self.stream([(texts, features)])
+
+    def stream(self, pieces: Iterable[tuple[Sequence[str], Features]]) -> list[Decision]:
+        """For all posts of all `pieces`, in order. Those passed on wait until there are enough to keep all cores busy."""
+        decisions: dict[int, Decision] = {}
+        waiting: list[tuple[int, str, Sequence[Window]]] = []
+        glyphs: Mapping[int, Array] = {}
+
+        def decide_in_full() -> None:
+            numbers, texts, posts = zip(*waiting, strict=True)
+            annotations = self.full(texts, Features(posts, glyphs), self.thresholds)
+            decisions.update(zip(numbers, (Decision(each, "full") for each in annotations), strict=True))
+            waiting.clear()
+
+        for texts, features in pieces:
+            first, easy, glyphs = len(decisions) + len(waiting), self._easy(texts, features), features.glyphs
+            decisions.update((first + post, Decision(guess, "fast")) for post, guess in easy.items())
+            waiting += [(first + n, texts[n], features.posts[n]) for n in range(len(texts)) if n not in easy]
+            if sum(len(window) for *_, post in waiting for window in post) >= self.full.hardware.workload:
+                decide_in_full()
+        if waiting:
+            decide_in_full()
+        return [decisions[number] for number in range(len(decisions))]
 
     def audit(self, texts: Sequence[str], features: Features) -> Audit | None:
         """Fails if the tiers disagree three standard deviations more often than on validation posts, or than 1%."""
@@ -58,7 +76,8 @@ class Cascade:
             return None
         easy = self._easy(texts, features)
         checked, flags = list(easy)[:AUDITED], self.thresholds.flags
-        second_opinions = zip(checked, self._in_full(texts, features, checked), strict=True)
+        in_full = self.full([texts[post] for post in checked], features.take(checked), self.thresholds)
+        second_opinions = zip(checked, in_full, strict=True)
         disagreed = sum(flags(easy[post]) != flags(annotation) for post, annotation in second_opinions)
         expected = len(checked) * max(self.fast[1].disagreement, 0.01)
         return Audit(len(checked), disagreed, disagreed <= expected + 3 * expected**0.5 + 1)
@@ -69,6 +88,3 @@ class Cascade:
         student, tier = self.fast
         guesses = enumerate(zip(*student.with_margins(texts, features, self.thresholds), strict=True))
         return {post: guess for post, (guess, margin) in guesses if tier.trusts(self.thresholds.flags(guess), margin)}
-
-    def _in_full(self, texts: Sequence[str], features: Features, posts: list[int]) -> list[Annotation]:
-        return self.full([texts[post] for post in posts], features.take(posts), self.thresholds)

@@ -51,6 +51,11 @@ class Hardware:
         """Tokens per scoring batch: enough to fill the matrix units, and on a CPU few enough to stay in cache."""
         return 32_768 if self.device.type == "cuda" else 1024
 
+    @property
+    def workload(self) -> int:
+        """Tokens to score at one go, so that little time is spent waiting for the last batch."""
+        return self.token_budget * (1 if self.device.type == "cuda" else 16 * torch.get_num_threads())
+
     def map(self, work: Callable[[T], R], batches: Sequence[T]) -> list[R]:
         """A CPU gives each core a batch of its own: sharing one batch, they would wait for each other at each step."""
         cores = torch.get_num_threads()

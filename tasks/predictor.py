@@ -1,8 +1,9 @@
 """Raw text in, verdicts out: the featurizer joined to the scorer, for the nightly and the MLflow model alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -12,12 +13,14 @@ from uncloak.models.cascade import Audit
 from uncloak.models.hardware import Hardware
 from uncloak.warehouse import tables
 from uncloak.warehouse.records import Annotation, Example, Hit
+from uncloak.warehouse.windows import Features
 
 VERDICTS = pa.schema([(column.name, column.type) for column in tables.VERDICT])
-PIECE_CHARACTERS = 500_000
+PIECE_CHARACTERS = 40_000
 
 Post = tuple[str, str | None]
 """Text and biography."""
+T = TypeVar("T")
 
 
 class Reading(NamedTuple):
@@ -57,13 +60,16 @@ class Predictor:
         return self._cascade.audit(texts, self._featurizer(texts)[0]) if self._cascade.fast else None
 
     def _read(self, posts: Sequence[Post]) -> dict[Post, Reading]:
-        readings = {}
-        for piece in _pieces(list(dict.fromkeys(posts))):
+        distinct, hits = list(dict.fromkeys(posts)), list[list[Hit]]()
+
+        def featurize(piece: list[Post]) -> tuple[Sequence[str], Features]:
             texts, bios = zip(*piece, strict=True)
-            features, hits = self._featurizer(texts, bios)
-            for post, decision, found in zip(piece, self._cascade(texts, features), hits, strict=True):
-                readings[post] = Reading(*decision, found)
-        return readings
+            features, found = self._featurizer(texts, bios)
+            hits.extend(found)
+            return texts, features
+
+        decisions = self._cascade.stream(_one_ahead(featurize, _pieces(distinct)))
+        return {post: Reading(*decision, found) for post, decision, found in zip(distinct, decisions, hits, strict=True)}
 
     def _row(self, reading: Reading) -> dict[str, Any]:
         return reading.annotation.to_row() | {
@@ -82,3 +88,14 @@ def _pieces(posts: list[Post]) -> Iterator[list[Post]]:
         if size >= PIECE_CHARACTERS or place == len(posts):
             yield posts[first:place]
             first, size = place, 0
+
+
+def _one_ahead(work: Callable[[list[Post]], T], pieces: Iterable[list[Post]]) -> Iterator[T]:
+    """`map`, with the next piece worked on in a thread while the caller uses this one."""
+    with ThreadPoolExecutor(1) as thread:
+        pending: list[Future[T]] = []
+        for piece in pieces:
+            pending.append(thread.submit(work, piece))
+            if len(pending) > 1:
+                yield pending.pop(0).result()
+        yield from (future.result() for future in pending)
