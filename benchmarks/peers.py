@@ -93,7 +93,7 @@ def _length_sorted(bundle: Bundle, sample: list[str], run: Callable[[list[Inputs
         score(sample, size)
         return time.perf_counter() - started
 
-    sizes = (256, 512, 1024) if torch.cuda.is_available() else (4, 16)
+    sizes = (256, 512, 1024) if torch.cuda.is_available() else (4, 12, 32)
     seconds(sizes[-1])
     best = min(sizes, key=seconds)
     return lambda texts: score(texts, best)
