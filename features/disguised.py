@@ -12,7 +12,7 @@ from ahocorasick_rs import AhoCorasick
 from uncloak.features.dictionary import worth_reporting
 from uncloak.features.guards import heard_disguise, spelled_disguise
 from uncloak.features.normalize import code_points
-from uncloak.features.phrases import Match, inside_a_spelled_word
+from uncloak.features.phrases import Match, inside_spelled_words
 from uncloak.features.shapes import Shapes
 from uncloak.features.spellings import BREAK, SHAPE, SOUND, by_shape, by_sound
 from uncloak.warehouse.records import Entry
@@ -29,6 +29,9 @@ class Pattern(NamedTuple):
     disguise: str | None
 
 
+Candidates = Iterator[tuple[int, int, list[Pattern]]]
+
+
 class _Patterns:
     def __init__(self, patterns: Iterable[tuple[str, Pattern]]) -> None:
         by_key: dict[str, dict[str, Pattern]] = defaultdict(dict)
@@ -38,11 +41,12 @@ class _Patterns:
         self._patterns = [list(namesakes.values()) for namesakes in by_key.values()]
         self._automaton = AhoCorasick(list(by_key))
 
-    def find(self, text: str, starts: Array, ends: Array) -> Iterator[tuple[int, int, list[Pattern]]]:
-        """Matches in a respelled text that take whole characters of the one it came from, in that one's offsets."""
+    def find(self, text: str, starts: Array, ends: Array, inside: Array) -> Candidates:
+        """Matches in a respelled text, in the offsets of the one it came from. They cut no character or word of it."""
         numbers, first, after = np.array(self._automaton.find_matches_as_indexes(text, True), int).reshape(-1, 3).T
         edges = np.append(np.diff(starts, prepend=-1) > 0, True)
         whole = edges[first] & edges[after] & (ends[after - 1] - starts[first] <= LONGEST)
+        whole &= ~(inside[starts[first]] | inside[ends[after - 1]])
         for number, start, end in np.stack([numbers, starts[first], ends[after - 1]], 1)[whole].tolist():
             yield start, end, self._patterns[number]
 
@@ -63,12 +67,13 @@ class DisguiseMatcher:
     def matches(self, folded: Sequence[str]) -> list[list[Match]]:
         """For each text, which has been through `FOLDED`. A term that is spelled as listed is not among them."""
         text = BREAK.join(folded)
+        inside = inside_spelled_words(text)
         firsts = list(accumulate((len(post) + 1 for post in folded), initial=0))
         post_at = np.repeat(np.arange(len(folded)), np.diff(firsts))
         found: list[dict[tuple[int, int, str], Match]] = [{} for _ in folded]
-        for by_ear, candidates in enumerate((self._by_shape(text), self._by_sound(text))):
+        for by_ear, candidates in enumerate((self._by_shape(text, inside), self._by_sound(text, inside))):
             for start, end, patterns in candidates:
-                if text[start:end] in self._everyday or any(inside_a_spelled_word(text, at) for at in (start, end)):
+                if text[start:end] in self._everyday:
                     continue
                 post = post_at[start]
                 here = folded[post], start - firsts[post], end - firsts[post]
@@ -80,18 +85,18 @@ class DisguiseMatcher:
                         found[post].setdefault((start, end, entry.term), Match(*here[1:], entry, name))
         return [list(matches.values()) for matches in found]
 
-    def _by_shape(self, text: str) -> Iterator[tuple[int, int, list[Pattern]]]:
+    def _by_shape(self, text: str, inside: Array) -> Candidates:
         shape, origins = SHAPE.origins(text)
         if not shape:
             return iter(())
         codes = code_points(shape)
         repeats = (np.diff(codes) == 0) & (np.diff(origins) <= 1) & (ord("a") <= codes[1:]) & (codes[1:] <= ord("z"))
         first, last = np.append(True, ~repeats), np.append(~repeats, True)
-        return self._shapes.find(codes[first].tobytes().decode("utf-32-le"), origins[first], origins[last] + 1)
+        return self._shapes.find(codes[first].tobytes().decode("utf-32-le"), origins[first], origins[last] + 1, inside)
 
-    def _by_sound(self, text: str) -> Iterator[tuple[int, int, list[Pattern]]]:
+    def _by_sound(self, text: str, inside: Array) -> Candidates:
         sound, origins = SOUND.origins(text)
-        return self._sounds.find(sound, origins, origins + 1)
+        return self._sounds.find(sound, origins, origins + 1, inside)
 
 
 def _unstretched(spelling: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from functools import lru_cache
 from itertools import groupby
 
 import regex
@@ -19,6 +20,8 @@ EVERYDAY_WORD = 30
 CONTEXT = 3
 
 _CLAUSE = regex.compile(r"[,。!?;:、…()“”《》【】\"]|\. ")
+_WORD = regex.compile(r"[\p{L}\p{N}]+")
+_VIETNAMESE_LETTERS = regex.compile("[a-eg-ik-vxy]+")
 _LATIN = regex.compile(r"\p{Latin}")
 _PICTURE = regex.compile(r"\p{Extended_Pictographic}")
 _VIETNAMESE_ACCENT = regex.compile(r"đ|([a-z])([\u0300-\u0303\u0306\u0309\u031b\u0323]+)")
@@ -33,9 +36,9 @@ _EVERYDAY_LATIN = regex.compile(
 def spelled_disguise(text: str, start: int, end: int, entry: Entry, spelling: str, disguise: str | None) -> str | None:
     """For `text[start:end]`, which has the shape of `spelling`. `text` is in NFKC and lower case."""
     found = text[start:end]
-    bare, wanted = found.translate(SHAPE), spelling.translate(SHAPE)
-    if not _holds_together(text, start, end, spelling) or ("*" in spelling and "*" not in found):
+    if ("*" in spelling and "*" not in found) or not (found.isalnum() or _holds_together(text, start, end, spelling)):
         return None
+    bare, wanted = found.translate(SHAPE), spelling.translate(SHAPE)
     if HAN.search(entry.term):
         if (
             bare != wanted
@@ -47,7 +50,9 @@ def spelled_disguise(text: str, start: int, end: int, entry: Entry, spelling: st
             return None
         if not disguise and not _unexpected_at_edges(text, start, end):
             return None
-    elif not _same_word(found, bare, wanted, entry) or _another_syllable(text, start, end, wanted, entry):
+    elif not _same_word(found, bare, wanted, entry.term, entry.lang) or _another_syllable(
+        text, start, end, wanted, entry
+    ):
         return None
     return disguise or _difference(found, bare, entry.term)
 
@@ -93,7 +98,7 @@ def _unexpected_at_edges(text: str, start: int, end: int) -> bool:
 def _holds_together(text: str, start: int, end: int, spelling: str) -> bool:
     """Spaces and punctuation part words and clauses, unless they stand between all the letters."""
     found = text[start:end]
-    pieces = regex.findall(r"[\p{L}\p{N}]+", INVISIBLE.sub("", found))
+    pieces = _WORD.findall(INVISIBLE.sub("", found))
     if len(pieces) > 2 and all(len(piece) == 1 for piece in pieces):
         return True
     if _CLAUSE.search(found) and not _CLAUSE.search(spelling):
@@ -112,13 +117,14 @@ def _initials(text: str, start: int, end: int, entry: Entry) -> bool:
     return bool(in_chinese) and (len(found) > 3 or well_known) and not _EVERYDAY_LATIN.fullmatch(found)
 
 
-def _same_word(found: str, bare: str, wanted: str, entry: Entry) -> bool:
+@lru_cache(maxsize=100_000)
+def _same_word(found: str, bare: str, wanted: str, term: str, lang: str) -> bool:
     """For alphabets. `bare` and `wanted` are equal but for repeated letters."""
-    if not _accents(found) <= _accents(entry.term) or 2 * sum(map(str.isdigit, found)) > len(bare):
+    if not _accents(found) <= _accents(term) or 2 * sum(map(str.isdigit, found)) > len(bare):
         return False
     runs = [[len(list(run)) for _, run in groupby(word)] for word in (bare, wanted)]
     longer = [ours - theirs for ours, theirs in zip(*runs, strict=False) if ours != theirs]
-    return not longer or (min(longer) > 0 and (max(runs[0]) > 2 or entry.lang == "vi"))  # "good" is no "god"
+    return not longer or (min(longer) > 0 and (max(runs[0]) > 2 or lang == "vi"))  # "good" is no "god"
 
 
 def _another_syllable(text: str, start: int, end: int, wanted: str, entry: Entry) -> bool:
@@ -127,7 +133,7 @@ def _another_syllable(text: str, start: int, end: int, wanted: str, entry: Entry
     Even then it is most often another word, and only training posts can say that it is not.
     """
     found, around = text[start:end], text[max(start - 40, 0) : end + 40]
-    if " " in entry.term or len(found) != len(wanted) or not regex.fullmatch("[a-eg-ik-vxy]+", without_accents(found)):
+    if " " in entry.term or len(found) != len(wanted) or not _VIETNAMESE_LETTERS.fullmatch(without_accents(found)):
         return False
     return entry.hateful_count < 2 or bool(_accents(around))
 

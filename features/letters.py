@@ -17,6 +17,7 @@ CONFUSABLES = {
 """Cyrillic, Greek and phonetic letters that pass for Latin ones."""
 
 LEET = dict(zip("013457@$", "oieastas", strict=True))
+_ACCENT = regex.compile(r"[\u0300-\u036f]")
 _STYLED = regex.compile(r"(?:SMALL CAPITAL|(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER|SYMBOL LETTER) ([A-Z])$")
 
 
@@ -34,7 +35,7 @@ def plain_letter(character: str) -> str:
 
 def without_accents(text: str) -> str:
     letters = unicodedata.normalize("NFD", text.replace("đ", "d").replace("Đ", "D"))
-    return unicodedata.normalize("NFC", regex.sub(r"[\u0300-\u036f]", "", letters))
+    return unicodedata.normalize("NFC", _ACCENT.sub("", letters))
 
 
 def simplified(text: str) -> str:

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from itertools import accumulate
 from typing import NamedTuple
 
+import numpy as np
 import regex
 from ahocorasick_rs import AhoCorasick
 
 from uncloak.features.chinese_words import words
 from uncloak.warehouse.records import Entry
+from uncloak.warehouse.windows import Array
 
 _TWO_HAN = regex.compile(r"\p{Han}{2}")
-_SPELLED = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Nd}]{2}")
+_SPELLED = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Nd}]{2,}")
 
 
 class Match(NamedTuple):
@@ -34,7 +36,7 @@ class PhraseMatcher:
 
         def is_edge(place: int) -> bool:
             if not place or not _TWO_HAN.match(folded, place - 1):
-                return not inside_a_spelled_word(folded, place)
+                return not (place and _SPELLED.match(folded, place - 1, place + 1))
             if not cuts:
                 cuts.update(accumulate(map(len, words(folded))))
             return place in cuts
@@ -46,5 +48,9 @@ class PhraseMatcher:
         return found
 
 
-def inside_a_spelled_word(text: str, place: int) -> bool:
-    return bool(place and _SPELLED.match(text, place - 1))
+def inside_spelled_words(text: str) -> Array:
+    """For each place in `text`, its end included, whether it lies between two letters or digits of a word."""
+    inside = np.zeros(len(text) + 1, bool)
+    for word in _SPELLED.finditer(text):
+        inside[word.start() + 1 : word.end()] = True
+    return inside

@@ -49,7 +49,7 @@ class Cascade:
         return self.stream([(texts, features)])
 
     def stream(self, pieces: Iterable[tuple[Sequence[str], Features]]) -> list[Decision]:
-        """For all posts of all `pieces`, in order. Those passed on wait until there are enough to keep all cores busy."""
+        """For all posts of all `pieces`, in order. Those passed on wait until they can keep all cores busy."""
         decisions: dict[int, Decision] = {}
         waiting: list[tuple[int, str, Sequence[Window]]] = []
         glyphs: Mapping[int, Array] = {}

@@ -63,6 +63,7 @@ _DISTILBERT = Architecture(
     *("ffn.lin1", "ffn.lin2", "sa_layer_norm", "output_layer_norm"),
 )
 ARCHITECTURES = dict.fromkeys(("bert", "roberta", "xlm-roberta", "camembert"), _BERT) | {"distilbert": _DISTILBERT}
+GELUS = ("gelu", "gelu_new", "gelu_fast", "gelu_python", "gelu_pytorch_tanh")
 
 
 class Dropout(nn.Dropout):
@@ -136,11 +137,11 @@ class Encoder(nn.Module):
         return cls(backbone)
 
     def narrow(self, precision: str) -> None:
-        """Convert the layers to bf16 or int8, for scoring only."""
-        if precision == "int8" and getattr(self.backbone.config, self._names.activation).startswith("gelu"):
-            self._layers = list(self._in_int8())
-        else:
+        """Convert the layers to bf16 or int8, for scoring only. The int8 kernels know no activation but GELU."""
+        if precision == "bf16":
             self._layers, self._dtype = [layer.in_bf16() for layer in self._layers], torch.bfloat16
+        elif getattr(self.backbone.config, self._names.activation) in GELUS:
+            self._layers = list(self._in_int8())
         setattr(self.backbone, self._names.stack, None)
 
     def _in_int8(self) -> Iterator[Any]:
@@ -150,8 +151,7 @@ class Encoder(nn.Module):
         sample = Batch([Window(row, row, row) for row in ids], {}, torch.device("cpu"))
         hidden, inputs = self._embed(sample, None), dict[str, Tensor]()
         for layer in self._layers:
-            watched = layer.watched(lambda name, input, _: inputs.update({name: input}))
-            hidden = watched(hidden, sample, nn.Identity(), 0.0, False)
+            hidden = layer.watched(inputs.__setitem__)(hidden, sample, nn.Identity(), 0.0, False)
             yield Int8Layer(layer, inputs)
 
     def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:

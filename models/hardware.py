@@ -17,6 +17,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 PRECISIONS = ("auto", "int8", "bf16", "fp32")
+GPU_BATCH, CPU_BATCH, BATCHES_PER_CORE = 32_768, 2048, 8
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
@@ -37,24 +38,28 @@ class Hardware:
         if precision == "auto":
             precision = "int8" if _has_int8(chosen) else "bf16" if _has_bf16(chosen) else "fp32"
         elif precision == "int8" and not _has_int8(chosen):
-            raise UncloakError("The precision int8 needs a CPU with AVX-512 VNNI and BF16.")
+            raise UncloakError("The precision int8 needs a CPU with AVX-512 VNNI.")
         return cls(chosen, precision)
 
     def for_training(self) -> Self:
-        return replace(self, precision="bf16") if self.precision == "int8" else self
+        """int8 gives way to the machine's best floating point, as it does in all but the encoder's layers."""
+        if self.precision != "int8":
+            return self
+        return replace(self, precision="bf16" if _has_bf16(self.device) else "fp32")
 
     def autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.precision != "fp32")
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.for_training().precision == "bf16")
 
-    @property
-    def token_budget(self) -> int:
-        """Tokens per scoring batch: enough to fill the matrix units, and on a CPU few enough to stay in cache."""
-        return 32_768 if self.device.type == "cuda" else 1024
+    def batch_tokens(self, tokens: int) -> int:
+        """Enough to fill the matrix units; on a CPU, few enough to stay in cache and give each core several batches."""
+        if self.device.type == "cuda":
+            return GPU_BATCH
+        return min(max(tokens // (BATCHES_PER_CORE * torch.get_num_threads()), CPU_BATCH // 8), CPU_BATCH)
 
     @property
     def workload(self) -> int:
-        """Tokens to score at one go, so that little time is spent waiting for the last batch."""
-        return self.token_budget * (1 if self.device.type == "cuda" else 16 * torch.get_num_threads())
+        """Tokens that fill all batches, so that little time goes on waiting for the last one."""
+        return GPU_BATCH if self.device.type == "cuda" else CPU_BATCH * BATCHES_PER_CORE * torch.get_num_threads()
 
     def map(self, work: Callable[[T], R], batches: Sequence[T]) -> list[R]:
         """A CPU gives each core a batch of its own: sharing one batch, they would wait for each other at each step."""
@@ -89,7 +94,7 @@ def _has_bf16(device: torch.device) -> bool:
 
 
 def _has_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and _has_bf16(device) and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
 
 def keep_freed_memory() -> None:

@@ -1,4 +1,4 @@
-"""One transformer layer, written once over the modules of any supported backbone."""
+"""One transformer layer in floating point, over the modules of any supported backbone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,8 +12,6 @@ from uncloak.models.attention import attend
 from uncloak.models.batching import Batch
 
 Map = Callable[[Tensor], Tensor]
-Watcher = Callable[[str, Tensor, Tensor], object]
-"""Is given a projection's name, its input and its output."""
 PROJECTIONS = ("qkv", "out", "up", "down")
 
 
@@ -22,7 +20,7 @@ class Stacked:
     """Linear modules on one input, run as one product."""
 
     modules: tuple[Any, ...]
-    watcher: Callable[[Tensor, Tensor], object] | None = None
+    watcher: Callable[[Tensor], object] | None = None
 
     def weights(self) -> tuple[Tensor, Tensor]:
         if len(self.modules) == 1:
@@ -30,10 +28,9 @@ class Stacked:
         return torch.cat([m.weight for m in self.modules]), torch.cat([m.bias for m in self.modules])
 
     def __call__(self, input: Tensor) -> Tensor:
-        output = nn.functional.linear(input, *self.weights())
         if self.watcher:
-            self.watcher(input, output)
-        return output
+            self.watcher(input)
+        return nn.functional.linear(input, *self.weights())
 
     def in_bf16(self) -> Self:
         joined = nn.Module()
@@ -62,7 +59,8 @@ class Layer:
         hidden = self.attention_norm(hidden + drop(self.out(context)))
         return self.output_norm(hidden + drop(self.down(self.activation(self.up(hidden)))))
 
-    def watched(self, watcher: Watcher) -> Self:
+    def watched(self, watcher: Callable[[str, Tensor], object]) -> Self:
+        """`watcher` is shown each projection's name and input."""
         return self._with(lambda name, projection: replace(projection, watcher=partial(watcher, name)))
 
     def in_bf16(self) -> Self:

@@ -33,7 +33,8 @@ class Scorer:
 
     def evidence(self, features: Features) -> Evidence:
         windows = [window for post in features.posts for window in post]
-        plan = list(scoring_batches([len(window) for window in windows], self.hardware.token_budget))
+        lengths = [len(window) for window in windows]
+        plan = list(scoring_batches(lengths, self.hardware.batch_tokens(sum(lengths))))
 
         def run(chosen: list[int]) -> Sequence[Any]:
             with torch.no_grad(), self.hardware.autocast():

@@ -60,7 +60,7 @@ class StudentEncoder(nn.Module):
     def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:
         """As `Encoder.forward`. The first token's place holds a summary of the window."""
         words = self.words(batch.packed("input_ids"))
-        hidden, pooled = (self._int8 or self.convolve)(words if addend is None else words + addend, batch)
+        hidden, pooled = (self._int8 or self.convolve)(words if addend is None else words.add_(addend), batch)
         summary = self.summary(pooled).float()[:, None]
         return summary if first_only else torch.cat([summary, batch.pad(hidden.float())[:, 1:]], dim=1)
 

@@ -16,7 +16,7 @@ from uncloak.warehouse.records import Annotation, Example, Hit
 from uncloak.warehouse.windows import Features
 
 VERDICTS = pa.schema([(column.name, column.type) for column in tables.VERDICT])
-PIECE_CHARACTERS = 40_000
+PIECE_CHARACTERS = 70_000
 
 Post = tuple[str, str | None]
 """Text and biography."""
@@ -69,7 +69,9 @@ class Predictor:
             return texts, features
 
         decisions = self._cascade.stream(_one_ahead(featurize, _pieces(distinct)))
-        return {post: Reading(*decision, found) for post, decision, found in zip(distinct, decisions, hits, strict=True)}
+        return {
+            post: Reading(*decision, found) for post, decision, found in zip(distinct, decisions, hits, strict=True)
+        }
 
     def _row(self, reading: Reading) -> dict[str, Any]:
         return reading.annotation.to_row() | {

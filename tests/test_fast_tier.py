@@ -1,17 +1,23 @@
 """Distillation, the gate, the cascade and its audit."""
 
 import json
+import shutil
 from dataclasses import replace
 from random import Random
+from statistics import median
 
+import polars as pl
 import pytest
 import torch
 from jobs import QUICK, make_job, request
+from polars.testing import assert_frame_equal
 
-from uncloak.models import distillation
+from uncloak.models import distillation, hardware
 from uncloak.models.cascade import FastTier
 from uncloak.models.hardware import Hardware
+from uncloak.models.scorer import Margins
 from uncloak.models.training import train
+from uncloak.tasks import predictor
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.request import Request
 from uncloak.warehouse.settings import Settings
@@ -49,6 +55,36 @@ def test_the_student_decides_easy_posts_as_the_full_model_would(distilled):
     assert {"homophone", "emoji"} <= bundle.manifest.robustness["test"].keys()
 
 
+@pytest.mark.parametrize("workload", [1, 40, 10**6])
+def test_posts_keep_their_verdicts_however_they_are_cut_into_pieces(distilled, monkeypatch, workload):
+    _, bundle = distilled
+    texts, model = [post["text"] for post in posts(120, 2)], Predictor(bundle.folder, FP32)
+    student, features = model._cascade.fast[0], model._featurizer(texts)[0]
+    half = median(margins.post for margins in student.with_margins(texts, features, model.thresholds)[1]) + 1e-3
+    model._cascade = replace(model._cascade, fast=(student, FastTier(half, half, 0)))
+    expected = pl.DataFrame(model.verdicts(texts))
+    assert set(expected["scored_by"]) == {"fast", "full"}
+    monkeypatch.setattr(predictor, "PIECE_CHARACTERS", 70)
+    monkeypatch.setattr(hardware.Hardware, "workload", workload)
+    assert_frame_equal(pl.DataFrame(model.verdicts(texts)), expected, abs_tol=1e-4)
+
+
+def test_a_failure_in_the_featurizing_thread_reaches_the_caller(distilled, monkeypatch):
+    model = Predictor(distilled[1].folder, FP32)
+    monkeypatch.setattr(model, "_featurizer", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        model.verdicts(["废物"])
+
+
+def test_a_bundle_of_format_2_holds_spans_to_the_margin_of_the_post(distilled, tmp_path):
+    manifest = shutil.copytree(distilled[1].folder, tmp_path / "old") / "manifest.json"
+    old = {"format_version": 2, "fast_tier": {"flagged_margin": 1.0, "clear_margin": 2.0, "disagreement": 0.01}}
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | old))
+    tier, margins = Predictor(manifest.parent, FP32).bundle.manifest.fast_tier, Margins(post=3.0, item=1.5)
+    assert (tier.trusts(True, margins), tier.trusts(False, margins)) == (True, False)
+    assert replace(tier, item_margin=0.5).trusts(False, margins)
+
+
 def test_a_student_that_went_wrong_fails_the_audit_and_the_gate(distilled):
     job, bundle = distilled
     side, cascade = job.side("train"), bundle.cascade(FP32)
@@ -71,6 +107,7 @@ def test_span_and_quadruple_models_get_a_student_too(recipe, backbone, settings,
     decisions = replace(cascade, fast=(cascade.fast[0], FastTier(0, 0, 0)))(side.texts, side.features)
     assert all(decision.tier == "fast" and decision.annotation.has(job.recipe.kind) for decision in decisions)
     assert bundle.manifest.fast_tier_gate["clean_f1_lost"] <= 0.3
+    assert bundle.manifest.fast_tier.item_margin is not None
 
 
 def test_a_batch_that_does_not_fit_the_gpu_is_halved(distilled, monkeypatch):

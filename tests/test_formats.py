@@ -1,4 +1,4 @@
-"""What release 0.1 stored still opens."""
+"""What earlier releases stored still opens."""
 
 import json
 from dataclasses import replace

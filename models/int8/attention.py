@@ -16,9 +16,8 @@ def attend(qkv: Raw, edges: Array, size: int, first_only: bool) -> Array:
 
     `size` is a multiple of LANES, and the queries are already scaled.
     """
-    sums, steps, bias = qkv
-    width, room = len(bias) // 3, np.diff(edges).max() + LANES
-    context = np.zeros((len(sums), width), f32)
+    width, room = len(qkv.bias) // 3, np.diff(edges).max() + LANES
+    context = np.zeros((len(qkv.sums), width), f32)
     queries, keys, values = np.zeros((room, size), f32), np.zeros((room, size), f32), np.zeros((room, size), f32)
     asked, weights, mixed = np.zeros((size, LANES), f32), np.zeros((room, LANES), f32), np.empty((LANES, size), f32)
     totals = np.empty((1, LANES), f32)
@@ -50,7 +49,9 @@ def _finish(raw: Raw, start: int, length: int, first: int, out: Array) -> None:
     for token in range(length):
         for column in range(0, out.shape[1], LANES):
             sums = load(raw.sums, start + token, first + column)
-            store(multiply_add(sums, spread(raw.steps[start + token]), load(bias, 0, first + column)), out, token, column)
+            store(
+                multiply_add(sums, spread(raw.steps[start + token]), load(bias, 0, first + column)), out, token, column
+            )
 
 
 @kernel

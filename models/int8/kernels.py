@@ -92,7 +92,7 @@ def quantize_gelu(input: Raw) -> Quantized:
 
 
 @kernel
-def _norm_row(row: Array, gain: Array, shift: Array, epsilon: float, output: Array) -> None:
+def norm_row(row: Array, gain: Array, shift: Array, epsilon: float, output: Array) -> None:
     total, squares = f32(0), f32(0)
     for column in range(len(row)):
         total += row[column]
@@ -108,7 +108,7 @@ def _norm_row(row: Array, gain: Array, shift: Array, epsilon: float, output: Arr
 def norm(input: Array, gain: Array, shift: Array, epsilon: float) -> Array:
     output = np.empty_like(input)
     for token in range(len(input)):
-        _norm_row(input[token], gain, shift, epsilon, output[token])
+        norm_row(input[token], gain, shift, epsilon, output[token])
     return output
 
 
@@ -118,5 +118,5 @@ def add_and_norm(input: Raw, residual: Array, gain: Array, shift: Array, epsilon
     for token, step in enumerate(steps):
         for column in range(len(row)):
             row[column] = widen(sums[token, column]) * step + bias[column] + residual[token, column]
-        _norm_row(row, gain, shift, epsilon, output[token])
+        norm_row(row, gain, shift, epsilon, output[token])
     return output

@@ -1,11 +1,15 @@
 """A Numba type for 32 floats that stay in registers. Numba vectorises long loops by itself, but not attention's."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+intrinsic: Callable[[Any], Any] = extending.intrinsic
+"""Makes an operation of a function from its arguments' types to its signature and its LLVM code."""
 
 LANES = 32
 _VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)

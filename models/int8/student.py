@@ -1,6 +1,6 @@
 """The student's convolutions in int8, without padding."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,16 +8,13 @@ from numpy import float32 as f32
 from torch import Tensor, nn
 
 from uncloak.models.batching import Batch
-from uncloak.models.int8.kernels import SIGNED_ZERO, Quantized, Raw, gelu, kernel, norm, quantize_row, widen
+from uncloak.models.int8.kernels import SIGNED_ZERO, Quantized, Raw, gelu, kernel, norm, norm_row, quantize_row, widen
 from uncloak.models.int8.products import Product, norm_weights
 from uncloak.warehouse.windows import Array
 
-if TYPE_CHECKING:
-    from uncloak.models.student import StudentEncoder
-
 
 class Int8Convolutions:
-    def __init__(self, student: "StudentEncoder") -> None:
+    def __init__(self, student: Any) -> None:
         self._first_norm, self._last_norm = norm_weights(student.project[0]), norm_weights(student.norm)
         self._project = _product(student.project[1])
         self._blocks = [
@@ -27,9 +24,8 @@ class Int8Convolutions:
 
     def __call__(self, words: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """As `StudentEncoder.convolve`."""
-        padded = nn.functional.pad(words.float(), (0, 0, 0, batch.filler)).numpy()
-        edges = np.append(batch.edges.numpy(), len(padded))  # The filler is a last window.
-        hidden = _finish(self._project(_quantize(norm(padded, *self._first_norm))))
+        edges = np.append(batch.edges.numpy(), len(words) + batch.filler)  # The filler is a last window.
+        hidden = _finish(self._project(_norm_and_quantize(words.numpy(), edges[-1], *self._first_norm)))
         for weights, local, whole, dilation in self._blocks:
             normed = norm(hidden, *weights)
             heard = _finish(whole(_quantize(_pool(normed, edges)[0])))
@@ -39,8 +35,7 @@ class Int8Convolutions:
         return torch.from_numpy(hidden[: len(words)]), torch.from_numpy(pooled[:-1])
 
 
-def _product(linear: nn.Module) -> Product:
-    assert isinstance(linear, nn.Linear)
+def _product(linear: nn.Linear) -> Product:
     return Product(linear.weight, torch.zeros(len(linear.weight)) if linear.bias is None else linear.bias, SIGNED_ZERO)
 
 
@@ -49,6 +44,15 @@ def _quantize(input: Array) -> Quantized:
     output = Quantized(np.empty(input.shape, np.uint8), np.empty(len(input), f32))
     for token in range(len(input)):
         quantize_row(input[token], output, token)
+    return output
+
+
+@kernel
+def _norm_and_quantize(input: Array, rows: int, gain: Array, shift: Array, epsilon: float) -> Quantized:
+    output, row = Quantized(np.zeros((rows, len(gain)), np.uint8), np.zeros(rows, f32)), np.empty_like(gain)
+    for token in range(len(input)):
+        norm_row(input[token], gain, shift, epsilon, row)
+        quantize_row(row, output, token)
     return output
 
 
