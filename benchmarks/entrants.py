@@ -112,10 +112,11 @@ def command_without_model(race: Race) -> Run:
 
 
 def start_up(race: Race) -> float:
-    """Of the command in a new process."""
-    arguments = _deliver(race.warm_up[:1], _enter_new_home(race), race)
-    started = time.perf_counter()
-    subprocess.run([Path(sys.executable).with_name("uncloak"), *arguments], check=True, capture_output=True)
+    """Of the command in a new process, for a single post. A home's first run also sets Prefect up, so it runs twice."""
+    home = _enter_new_home(race)
+    for _ in range(2):
+        arguments, started = _deliver(race.warm_up[:1], home, race), time.perf_counter()
+        subprocess.run([Path(sys.executable).with_name("uncloak"), *arguments], check=True, capture_output=True)
     return time.perf_counter() - started
 
 

@@ -9,10 +9,11 @@ import polars as pl
 from uncloak.features.normalize import term_of
 from uncloak.lexicon_builder.mining import Miner
 from uncloak.warehouse import tables
-from uncloak.warehouse.current import POST, current_posts, production_scores
+from uncloak.warehouse.current import current_posts, production_scores
 from uncloak.warehouse.proposals import decisions
 from uncloak.warehouse.records import Entry
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 RECENT = timedelta(days=7)
 STRATUM_CHARACTERS = 1_500_000

@@ -9,13 +9,14 @@ import polars as pl
 
 from uncloak.features.normalize import FOLDED, term_of
 from uncloak.lexicon_builder.word_lists import named_groups
-from uncloak.warehouse.current import POST, current_posts
+from uncloak.warehouse.current import current_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.posts import language_code
 from uncloak.warehouse.proposals import EXAMPLES, PROPOSALS, TERM, TERM_DECISIONS, decisions, pending_proposals
 from uncloak.warehouse.reading import BadRow, read_rows
 from uncloak.warehouse.sheets import unguarded, write_sheet
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 CONTEXT = 60
 LONGEST_TERM = 100

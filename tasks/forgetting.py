@@ -19,9 +19,10 @@ from uncloak.lexicon_builder.proxy import forget_texts
 from uncloak.tasks.registry import Registry
 from uncloak.warehouse import forgetting, tables
 from uncloak.warehouse.examples import text_key
-from uncloak.warehouse.removal import POST, bury, remove_rows
+from uncloak.warehouse.removal import bury, remove_rows
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ def raw(tokens, width, spread):
     return kernels.Raw(sums.view(torch.uint16).numpy(), steps.numpy(), bias.numpy()), sums * steps[:, None] + bias
 
 
+def unsmoothed(width):
+    return kernels.Smoothing(np.ones(width, np.float32), np.zeros(width, np.float32))
+
+
 def batch_of(sizes):
     rows = [np.random.default_rng(size).integers(90, size=size, dtype=np.int32) for size in sizes]
     return Batch([Window(ids, ids, ids) for ids in rows], {}, torch.device("cpu"))
@@ -38,18 +42,19 @@ def batch_of(sizes):
 def test_attention_sees_only_its_window_even_when_scores_are_huge(sizes, size, spread, first_only):
     product, exact = raw(sum(sizes), 3 * 2 * size, spread)
     edges = np.cumsum([0, *sizes], dtype=np.int32)
-    found = torch.from_numpy(attend(product, edges, size, first_only))
-    for ours, window in zip(found.split(sizes), exact.split(sizes), strict=True):
+    levels, steps = map(torch.from_numpy, attend(product, edges, size, first_only, unsmoothed(2 * size)))
+    found = (levels.float() - kernels.SIGNED_ZERO) * steps[:, None]
+    for ours, step, window in zip(found.split(sizes), steps.split(sizes), exact.split(sizes), strict=True):
         q, k, v = window.view(-1, 3, 2, size).permute(1, 2, 0, 3)
         expected = nn.functional.scaled_dot_product_attention(q, k, v, scale=1).transpose(0, 1).flatten(1)
         rows = slice(1 if first_only else None)
-        torch.testing.assert_close(ours[rows], expected[rows], atol=2e-3, rtol=0)
+        assert ((ours - expected).abs() <= 0.51 * step[:, None] + 2e-3)[rows].all()
 
 
 @given(st.integers(1, 9), st.integers(1, 200), st.sampled_from([0.0, 1.0, 1000.0]))
 def test_levels_are_within_half_a_step_and_never_wrap(tokens, width, spread):
     product, exact = raw(tokens, width, spread)
-    plain = kernels.quantize(exact.numpy(), np.ones(width, np.float32), np.zeros(width, np.float32))
+    plain = kernels.quantize(exact.numpy(), unsmoothed(width))
     for (levels, steps), zero, expected in (
         (plain, kernels.SIGNED_ZERO, exact),
         (kernels.quantize_gelu(product), kernels.GELU_ZERO, nn.functional.gelu(exact)),

@@ -81,10 +81,13 @@ def test_a_table_of_a_later_release_is_refused(warehouse):
 
 
 def test_a_version_is_built_once_per_fingerprint(warehouse):
+    builds = []
+
     def build():
+        builds.append(1)
         return lexicon_table([Entry("x", "word", "vi", "own", "MIT")])
 
     first, again, other = (warehouse.materialize(tables.LEXICONS, inputs, build) for inputs in ("a", "a", "b"))
-    assert (first.reused, again.reused, other.reused) == (False, True, False)
+    assert (len(builds), again.path) == (2, first.path)
     assert first.fingerprint == again.fingerprint != other.fingerprint
     assert set(pl.read_parquet(first.path.parent)["lexicon_id"]) == {first.path.stem, other.path.stem}

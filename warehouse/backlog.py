@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 from uncloak.warehouse import tables
 from uncloak.warehouse.ingest import Staged
 from uncloak.warehouse.store import PART_ROWS, Warehouse
+from uncloak.warehouse.tables import INPUT
 
-INPUT = ["source", "post_id", "input_hash"]
 UNSUPPORTED = "unsupported_language"
 MOST_WAVES = 64
 """A wave may cost a pass over a table, so on a very large one the waves grow instead of multiplying."""

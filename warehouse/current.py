@@ -11,6 +11,7 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.spec import Column, TableSpec
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 CHAMPIONS = TableSpec(
     "champions",
@@ -25,7 +26,6 @@ CHAMPIONS = TableSpec(
     ),
 )
 
-POST = ["source", "post_id"]
 _VERSION = ["model", "model_version"]
 _OF_POST = [*POST, "revision", "text", "lang", "bio", "created_at", "ingested_at", "input_hash"]
 _OF_DECIDER = ["status", "score", "flagged", *_VERSION, "scored_by", "scored_at", "lexicon_hits"]

@@ -16,9 +16,10 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.posts import exact_id
 from uncloak.warehouse.proposals import PROPOSALS
 from uncloak.warehouse.reading import BadRow, check_readable, read_rows, suffix
-from uncloak.warehouse.removal import POST, REJECT, bury
+from uncloak.warehouse.removal import REJECT, bury
 from uncloak.warehouse.sheets import unguarded
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 OPENING = 40
 """A copy may be cut short, so it is known by this many characters of its start."""

@@ -17,9 +17,10 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.posts import PARSED, ReadOptions, parse_posts
 from uncloak.warehouse.reading import BadRow, check_readable
-from uncloak.warehouse.removal import CONTENT, POST, REJECT, unburied
+from uncloak.warehouse.removal import CONTENT, REJECT, unburied
 from uncloak.warehouse.snapshots import Snapshot, take_snapshot
 from uncloak.warehouse.store import PART_ROWS, Warehouse
+from uncloak.warehouse.tables import POST
 
 log = logging.getLogger(__name__)
 

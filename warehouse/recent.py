@@ -9,9 +9,10 @@ from functools import cached_property
 import polars as pl
 
 from uncloak.warehouse import tables
-from uncloak.warehouse.current import POST, current_verdicts, tenures
+from uncloak.warehouse.current import current_verdicts, tenures
 from uncloak.warehouse.spec import TableSpec
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 DAYS = 30
 KEY = pl.struct(*POST, "input_hash").hash().alias("key")

@@ -12,6 +12,7 @@ from uncloak.warehouse import tables
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.spec import Column, TableSpec
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 TOMBSTONES = TableSpec(
     "tombstones",
@@ -25,7 +26,6 @@ TOMBSTONES = TableSpec(
 )
 
 # The columns that a tombstone can stand for.
-POST = ["source", "post_id"]
 CONTENT = [*POST, "content_hash"]
 REJECT = ["raw"]
 

@@ -15,9 +15,10 @@ from uncloak.warehouse import tables
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.reading import BadRow, Row, read_rows
 from uncloak.warehouse.records import GROUPS
-from uncloak.warehouse.reviews import INPUT, REVIEW_SHEETS, REVIEWS, latest_reviews
+from uncloak.warehouse.reviews import REVIEW_SHEETS, REVIEWS, latest_reviews
 from uncloak.warehouse.sheets import unguarded
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import INPUT
 
 _VERDICTS = dict.fromkeys(("hateful", "offensive", "yes", "y", "true", "1", "是", "có"), True)
 _VERDICTS |= dict.fromkeys(("harmless", "reclaimed", "no", "n", "false", "0", "否", "không"), False)

@@ -12,10 +12,9 @@ from uncloak.warehouse.examples import text_key
 from uncloak.warehouse.records import Annotation, Example, Kind, Quad, Span
 from uncloak.warehouse.spec import Column, TableSpec
 from uncloak.warehouse.store import Warehouse
-from uncloak.warehouse.tables import TEXT, TIME
+from uncloak.warehouse.tables import INPUT, TEXT, TIME
 
 CORPUS = "reviews"
-INPUT = ["source", "post_id", "input_hash"]
 
 _ANOTHER = "Review a new sheet: uncloak review export SHEET"
 _PLACE = pa.struct([("start", pa.int32()), ("end", pa.int32())])

@@ -16,9 +16,10 @@ import pyarrow as pa
 from uncloak.warehouse import tables
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.posts import ReadOptions
-from uncloak.warehouse.removal import CONTENT, POST
+from uncloak.warehouse.removal import CONTENT
 from uncloak.warehouse.spec import Column, TableSpec
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 log = logging.getLogger(__name__)
 

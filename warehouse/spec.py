@@ -53,9 +53,9 @@ class TableSpec:
     def write(self, table: pa.Table, path: Path) -> None:
         pq.write_table(self.conform(table), path, compression="zstd")
 
-    def write_version(self, table: pa.Table, path: Path) -> None:
-        """For a table with a file per version, whose first column is that file's name."""
-        self.write(table.set_column(0, self.key[0], pa.repeat(path.stem, table.num_rows)), path)
+    def write_version(self, table: pa.Table, path: Path, version: str | None = None) -> None:
+        """For a table with a file per version, whose first column names it: by default as the file is named."""
+        self.write(table.set_column(0, self.key[0], pa.repeat(version or path.stem, table.num_rows)), path)
 
     def read(self, path: Path) -> pa.Table:
         """The file in today's format. Columns that are newer than it are null."""

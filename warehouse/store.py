@@ -35,7 +35,6 @@ class Ref:
 
     path: Path
     fingerprint: str
-    reused: bool
 
 
 class Warehouse:
@@ -147,11 +146,10 @@ class Warehouse:
         reused = path.exists()
         if not reused:
             table = build()
-            table = table.set_column(0, spec.key[0], pa.repeat(version, table.num_rows))
             with atomic(path, self._staging) as draft:
-                spec.write(table, draft)
+                spec.write_version(table, draft, version)
         log.info("%s %s %s", "Reused" if reused else "Built", spec.name, version)
-        return Ref(path, file_sha256(path)[:LENGTH], reused)
+        return Ref(path, file_sha256(path)[:LENGTH])
 
 
 def _file_name(moment: str) -> str:

@@ -9,6 +9,10 @@ TIME = pa.timestamp("us", "UTC")
 INTS = pa.list_(pa.int32())
 FLOATS = pa.list_(pa.float32())
 
+POST = ["source", "post_id"]
+INPUT = [*POST, "input_hash"]
+"""The columns that name a post, and one text that it has had."""
+
 _PLACE = [("start", pa.int32()), ("end", pa.int32()), ("text", TEXT)]
 SPANS = pa.list_(pa.struct([*_PLACE, ("score", pa.float64())]))
 QUADS = pa.list_(

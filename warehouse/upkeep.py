@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uncloak.warehouse import tables
-from uncloak.warehouse.removal import CONTENT, POST, REJECT, bury, remove_rows
+from uncloak.warehouse.removal import CONTENT, REJECT, bury, remove_rows
 from uncloak.warehouse.reviews import REVIEWS
 from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.tables import POST
 
 MERGED_BYTES = 8 * 2**20
 SPARE_FILES = 16

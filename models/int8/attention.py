@@ -1,9 +1,9 @@
-"""Self-attention for int8 layers: in float32, one window and head at a time, with all its work in the first cache."""
+"""Self-attention for int8 layers: in float32, one window at a time, so that its work stays in cache."""
 
 import numpy as np
 from numpy import float32 as f32
 
-from uncloak.models.int8.kernels import Raw, kernel
+from uncloak.models.int8.kernels import Quantized, Raw, Smoothing, kernel, quantize_row, smooth_row
 from uncloak.models.int8.lanes import LANES, larger, load, multiply_add, spread, store
 from uncloak.warehouse.windows import Array
 
@@ -11,27 +11,27 @@ ROWS = 4
 
 
 @kernel
-def attend(qkv: Raw, edges: Array, size: int, first_only: bool) -> Array:
+def attend(qkv: Raw, edges: Array, size: int, first_only: bool, smoothing: Smoothing) -> Quantized:
     """[T, 3 * heads * `size`] to [T, heads * `size`]. With `first_only`, only each window's first row is filled.
 
     `size` is a multiple of LANES, and the queries are already scaled.
     """
     width, room = len(qkv.bias) // 3, np.diff(edges).max() + LANES
-    context = np.zeros((len(qkv.sums), width), f32)
-    queries, keys, values = np.zeros((room, size), f32), np.zeros((room, size), f32), np.zeros((room, size), f32)
-    asked, weights, mixed = np.zeros((size, LANES), f32), np.zeros((room, LANES), f32), np.empty((LANES, size), f32)
-    totals = np.empty((1, LANES), f32)
+    output = Quantized(np.zeros((len(qkv.sums), width), np.uint8), np.zeros(len(qkv.sums), f32))
+    parts, context = _aligned(3 * width // size * room, size).reshape(3, -1, room, size), _aligned(room, width)
+    asked, weights, mixed = _aligned(size, LANES), _aligned(room, LANES), _aligned(LANES, size)
+    totals, smoothed = _aligned(1, LANES), np.empty(width, f32)
     for window in range(len(edges) - 1):
         start, length = edges[window], edges[window + 1] - edges[window]
-        for head in range(0, width, size):
-            _finish(qkv, start, length, head, queries)
-            _finish(qkv, start, length, head + width, keys)
-            _finish(qkv, start, length, head + 2 * width, values)
-            for first in range(0, 1 if first_only else length, LANES):
-                count = 1 if first_only else min(LANES, length - first)
-                for query in range(count):
+        wanted = 1 if first_only else length
+        _split(qkv, start, length, parts.reshape(-1, size), room)
+        for head in range(width // size):
+            queries, keys, values = parts[0, head], parts[1, head], parts[2, head]
+            for first in range(0, wanted, LANES):
+                count = min(LANES, wanted - first)
+                for query, row in enumerate(queries[first : first + count]):
                     for column in range(size):
-                        asked[column, query] = queries[first + query, column]
+                        asked[column, query] = row[column]
                 _multiply(keys, asked, weights, length, size)
                 _exponentiate(weights, length, totals)
                 _multiply(weights.T, values, mixed, count, length)
@@ -39,19 +39,32 @@ def attend(qkv: Raw, edges: Array, size: int, first_only: bool) -> Array:
                     share = spread(f32(1) / totals[0, query])
                     for column in range(0, size, LANES):
                         lanes = multiply_add(load(mixed, query, column), share, spread(0))
-                        store(lanes, context, start + first + query, head + column)
-    return context
+                        store(lanes, context, first + query, head * size + column)
+        for token in range(wanted):
+            smooth_row(context[token], smoothing, smoothed)
+            quantize_row(smoothed, output, start + token)
+    return output
 
 
 @kernel
-def _finish(raw: Raw, start: int, length: int, first: int, out: Array) -> None:
-    bias = raw.bias[None]
+def _aligned(rows: int, columns: int) -> Array:
+    """Zeros that start on a cache line."""
+    flat = np.zeros(rows * columns + 16, f32)
+    first = -np.int64(flat.ctypes.data) % 64 // 4
+    return flat[first : first + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def _split(raw: Raw, start: int, length: int, out: Array, room: int) -> None:
+    """Finishes a window's rows, and gives each head's queries, keys and values `room` rows of `out`."""
+    bias, size = raw.bias[None], out.shape[1]
     for token in range(length):
-        for column in range(0, out.shape[1], LANES):
-            sums = load(raw.sums, start + token, first + column)
-            store(
-                multiply_add(sums, spread(raw.steps[start + token]), load(bias, 0, first + column)), out, token, column
-            )
+        step = spread(raw.steps[start + token])
+        for part in range(len(out) // room):
+            for column in range(0, size, LANES):
+                place = part * size + column
+                lanes = multiply_add(load(raw.sums, start + token, place), step, load(bias, 0, place))
+                store(lanes, out, part * room + token, column)
 
 
 @kernel

@@ -24,6 +24,11 @@ class Quantized(NamedTuple):
     steps: Array
 
 
+class Smoothing(NamedTuple):
+    shrink: Array
+    centre: Array
+
+
 class Raw(NamedTuple):
     """Stands for `sums` * `steps`[:, None] + `bias`. `sums` holds the bits of bf16 numbers."""
 
@@ -70,11 +75,16 @@ def quantize_row(row: Array, output: Quantized, token: int) -> None:
 
 
 @kernel
-def quantize(input: Array, shrink: Array, centre: Array) -> Quantized:
-    output, row = Quantized(np.empty(input.shape, np.uint8), np.empty(len(input), f32)), np.empty_like(centre)
+def smooth_row(row: Array, smoothing: Smoothing, output: Array) -> None:
+    for column in range(len(row)):
+        output[column] = row[column] * smoothing.shrink[column] + smoothing.centre[column]
+
+
+@kernel
+def quantize(input: Array, smoothing: Smoothing) -> Quantized:
+    output, row = Quantized(np.empty(input.shape, np.uint8), np.empty(len(input), f32)), np.empty(input.shape[1], f32)
     for token in range(len(input)):
-        for column in range(len(row)):
-            row[column] = input[token, column] * shrink[column] + centre[column]
+        smooth_row(input[token], smoothing, row)
         quantize_row(row, output, token)
     return output
 
@@ -113,10 +123,10 @@ def norm(input: Array, gain: Array, shift: Array, epsilon: float) -> Array:
 
 
 @kernel
-def add_and_norm(input: Raw, residual: Array, gain: Array, shift: Array, epsilon: float) -> Array:
-    (sums, steps, bias), output, row = input, np.empty_like(residual), np.empty_like(gain)
+def add_and_norm(input: Raw, state: Array, gain: Array, shift: Array, epsilon: float) -> None:
+    """Into `state`."""
+    (sums, steps, bias), row = input, np.empty_like(gain)
     for token, step in enumerate(steps):
         for column in range(len(row)):
-            row[column] = widen(sums[token, column]) * step + bias[column] + residual[token, column]
-        norm_row(row, gain, shift, epsilon, output[token])
-    return output
+            row[column] = widen(sums[token, column]) * step + bias[column] + state[token, column]
+        norm_row(row, gain, shift, epsilon, state[token])

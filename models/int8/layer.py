@@ -29,11 +29,13 @@ class Int8Layer:
         self._attention_norm, self._output_norm = map(norm_weights, (layer.attention_norm, layer.output_norm))
 
     def __call__(self, hidden: Tensor, batch: Batch, drop: Map, attention_dropout: float, first_only: bool) -> Tensor:
-        """As `Layer`, without dropout."""
+        """As `Layer`, without dropout. It overwrites `hidden`."""
         state, edges = hidden.numpy(), batch.edges.numpy()
-        context = attend(self._qkv(state), edges, self._head_width, first_only)
+        qkv = self._qkv(kernels.quantize(state, self._qkv.smoothing))
+        context = attend(qkv, edges, self._head_width, first_only, self._out.smoothing)
         if first_only:
-            state, context = state[edges[:-1]], context[edges[:-1]]
-        state = kernels.add_and_norm(self._out(context), state, *self._attention_norm)
-        inner = kernels.quantize_gelu(self._up(state))
-        return torch.from_numpy(kernels.add_and_norm(self._down(inner), state, *self._output_norm))
+            state, context = state[edges[:-1]], kernels.Quantized(*(part[edges[:-1]] for part in context))
+        kernels.add_and_norm(self._out(context), state, *self._attention_norm)
+        inner = kernels.quantize_gelu(self._up(kernels.quantize(state, self._up.smoothing)))
+        kernels.add_and_norm(self._down(inner), state, *self._output_norm)
+        return torch.from_numpy(state)

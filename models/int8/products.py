@@ -30,7 +30,7 @@ class Product:
         return kernels.Raw(sums.view(torch.uint16).numpy(), input.steps, self._bias)
 
 
-class Smoothed:
+class Smoothed(Product):
     """A few channels of an encoder's activations are always far off the rest, and would leave the others few levels.
 
     `sample` shows which: their mean goes into the bias, and the root of their spread into the weights.
@@ -41,11 +41,8 @@ class Smoothed:
         spread = spread.clamp(min=max(float(spread.median()), 1e-6))
         shrink = (weight.square().mean(0).sqrt().clamp(min=1e-6) / spread).sqrt()
         shrink /= shrink.median()
-        self._smoothing = shrink.numpy(), (-mean * shrink).numpy()
-        self._product = Product(weight / shrink, bias + weight @ mean, kernels.SIGNED_ZERO)
-
-    def __call__(self, input: Array) -> kernels.Raw:
-        return self._product(kernels.quantize(input, *self._smoothing))
+        self.smoothing = kernels.Smoothing(shrink.numpy(), (-mean * shrink).numpy())
+        super().__init__(weight / shrink, bias + weight @ mean, kernels.SIGNED_ZERO)
 
 
 def norm_weights(norm: Any) -> tuple[Array, Array, float]:
