@@ -45,14 +45,14 @@ def alone(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def rivals(race: Race, posts: list[Example]) -> Field:
+def rivals(race: Race, posts: list[Example], named: str) -> Field:
     found = {"transformers.pipeline, batched": peers.pipeline, "PyTorch, length-sorted": peers.pytorch}
     if not torch.cuda.is_available():
         if not (race.exports / "int8.xml").exists():
             alone(peers.export, Bundle(race.folder), race.warm_up, race.exports)
         found["ONNX Runtime int8"] = peers.onnx_runtime
         found |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("bf16", "int8")}
-    return {name: (partial(entrants.peer, build), posts) for name, build in found.items()}
+    return {name: (partial(entrants.peer, build), posts) for name, build in found.items() if named in name}
 
 
 def run(others: Field, ours: Field, race: Race, rounds: int) -> dict[str, list[Lap]]:
@@ -90,6 +90,7 @@ def main() -> None:
     parser.add_argument("model", help="NAME, NAME@ALIAS or NAME/VERSION")
     parser.add_argument("--posts", type=int, default=1500, help="a random sample; the fast tier gets all")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--peers", default="", help="only those with this in their name, such as int8")
     parser.add_argument("--exports", type=Path, help="a folder that keeps this version's exports for the next race")
     args, settings = parser.parse_args(), Settings.from_env()
     configure(settings)
@@ -113,7 +114,7 @@ def main() -> None:
         (exports := args.exports or Path(scratch)).mkdir(parents=True, exist_ok=True)
         registry = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)
         race = Race(bundle.folder, warm_up, exports, Path(scratch), str(version), registry)
-        others = rivals(race, sample)
+        others = rivals(race, sample, args.peers)
         show(run(others, ours, race, args.rounds), others)
         print(f"\nStart-up of `uncloak score`: {alone(entrants.start_up, race):.0f} s")
 

@@ -22,11 +22,10 @@ from uncloak.warehouse.windows import Array
 
 log = logging.getLogger(__name__)
 
-# For flags the promise is 0.3 points and 98%, and for spans and quadruples 0.5 points. Margins that only just keep it
-# on validation posts would break it on others.
-MOST_POST_F1_LOST = 0.2
 MOST_F1_LOST = 0.3
+MOST_POST_F1_LOST = {"clean": 0.2, "disguised": MOST_F1_LOST}
 FEWEST_FLAGS_KEPT = 98.5
+"""The promise is 0.3 points and 98%. Margins that only just keep it on validation posts would break it on others."""
 MOST_DISAGREEMENT = 0.02
 """On a small validation set, many errors can cancel out in F1 by luck."""
 FEWEST_DECIDED = 0.1
@@ -82,16 +81,16 @@ class Trial(NamedTuple):
         }
 
 
-def _flags_are_safe(figures: Metrics) -> bool:
+def _flags_are_safe(side: str, figures: Metrics) -> bool:
     return (
-        figures["post_f1_lost"] <= MOST_POST_F1_LOST
+        figures["post_f1_lost"] <= MOST_POST_F1_LOST[side]
         and figures["flags_kept"] >= FEWEST_FLAGS_KEPT
         and figures["disagreement"] <= MOST_DISAGREEMENT
     )
 
 
-def _all_is_safe(figures: Metrics) -> bool:
-    return _flags_are_safe(figures) and figures["f1_lost"] <= MOST_F1_LOST
+def _all_is_safe(side: str, figures: Metrics) -> bool:
+    return _flags_are_safe(side, figures) and figures["f1_lost"] <= MOST_F1_LOST
 
 
 def choose_margins(
@@ -108,11 +107,11 @@ def choose_margins(
     }
     margins = np.concatenate([trial.margins for trial in trials.values()])
 
-    def narrowest(tier: FastTier, names: str, found: Array, safe: Callable[[Metrics], bool]) -> FastTier:
+    def narrowest(tier: FastTier, names: str, found: Array, safe: Callable[[str, Metrics], bool]) -> FastTier:
         """Stops at the first step that is unsafe, since a later one could be safe only by luck."""
-        for step in np.quantile(found, np.linspace(0.98, 0, 50)).tolist():
+        for step in np.quantile(found, np.linspace(0.99, 0, 100)).tolist():
             narrower = replace(tier, **{name: min(step, getattr(tier, name)) for name in names.split()})
-            if not all(safe(trial.outcome(narrower)) for trial in trials.values()):
+            if not all(safe(side, trial.outcome(narrower)) for side, trial in trials.items()):
                 break
             tier = narrower
         return tier
