@@ -10,7 +10,7 @@ import regex
 from uncloak.features.letters import plain_letter, without_accents
 from uncloak.features.normalize import styling, term_of
 from uncloak.features.segment import Extent, inside
-from uncloak.features.tokens import Tokens
+from uncloak.features.token_stream import Tokens
 from uncloak.warehouse.records import Entry, Hit, Span
 from uncloak.warehouse.windows import Array
 

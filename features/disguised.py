@@ -11,7 +11,7 @@ from ahocorasick_rs import AhoCorasick
 
 from uncloak.features.dictionary import worth_reporting
 from uncloak.features.guards import heard_disguise, spelled_disguise
-from uncloak.features.normalize import code_points
+from uncloak.features.normalize import code_points, text_of
 from uncloak.features.phrases import Match, inside_spelled_words
 from uncloak.features.shapes import Shapes
 from uncloak.features.spellings import BREAK, SHAPE, SOUND, by_shape, by_sound
@@ -92,7 +92,7 @@ class DisguiseMatcher:
         codes = code_points(shape)
         repeats = (np.diff(codes) == 0) & (np.diff(origins) <= 1) & (ord("a") <= codes[1:]) & (codes[1:] <= ord("z"))
         first, last = np.append(True, ~repeats), np.append(~repeats, True)
-        return self._shapes.find(codes[first].tobytes().decode("utf-32-le"), origins[first], origins[last] + 1, inside)
+        return self._shapes.find(text_of(codes[first]), origins[first], origins[last] + 1, inside)
 
     def _by_sound(self, text: str, inside: Array) -> Candidates:
         sound, origins = SOUND.origins(text)

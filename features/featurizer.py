@@ -17,7 +17,8 @@ from uncloak.features.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.priors import lexicon_priors
 from uncloak.features.segment import SEGMENTERS, Extent, syllables
 from uncloak.features.shapes import NO_SHAPES, Shapes
-from uncloak.features.tokens import Tokenizer, TokenStream
+from uncloak.features.token_stream import TokenStream
+from uncloak.features.tokens import Tokenizer
 from uncloak.features.windowing import cut_windows
 from uncloak.warehouse.assets import Assets
 from uncloak.warehouse.examples import read_lexicon

@@ -5,6 +5,7 @@ A homophone or a dropped accent changes the tokens and leaves the sounds. Both r
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -54,18 +55,25 @@ class Hearing:
         """
         if len(ids) < 2 or not len(self.pairs):
             return ids
-        left, right = self.pairs >> 32, self.pairs & 0xFFFFFFFF
-        voices = _code(self.sounds[left], self.sounds[right])
-        order = np.lexsort((-self.counts, voices))
-        usual, known = _find(voices[order], _code(self.sounds[ids[:-1]], self.sounds[ids[1:]]))
-        usual = order[usual]
-        own, attested = _find(self.pairs, _code(ids[:-1], ids[1:]))
+        left, right, voices, order = self._by_sound
+        written, places = np.unique(_code(ids[:-1], ids[1:]), return_inverse=True)
+        usual, known = _find(voices, _code(self.sounds[written >> 32], self.sounds[written & 0xFFFFFFFF]))
+        own, attested = _find(self.pairs, written)
+        usual, known, own, attested = order[usual][places], known[places], own[places], attested[places]
         own_count, usual_count = self.counts[own] * attested * ~first[1:], self.counts[usual] * known * ~first[1:]
         # A token sides with the commoner of its two pairs, and stays if it fits either neighbour as it is.
         after, before = np.append(usual_count, 0), np.append(0, usual_count)
         guess = np.where(after >= before, np.append(left[usual], 0), np.append(0, right[usual]))
         fit = np.maximum(np.append(own_count, 0), np.append(0, own_count))
         return np.where(np.maximum(after, before) > LIKELIER * (fit + 1), guess, ids).astype(np.int32)
+
+    @cached_property
+    def _by_sound(self) -> tuple[Array, Array, Array, Array]:
+        """The pairs' two tokens, their sounds in order, and that order, in which the commonest pair comes first."""
+        left, right = self.pairs >> 32, self.pairs & 0xFFFFFFFF
+        voices = _code(self.sounds[left], self.sounds[right])
+        order = np.lexsort((-self.counts, voices))
+        return left, right, voices[order], order
 
 
 def _sound(token: str) -> str:

@@ -1,8 +1,7 @@
 """Normalisation that remembers where each character came from."""
 
-import sys
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,29 +68,39 @@ def code_points(text: str) -> Array:
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
 
 
+def text_of(codes: Array) -> str:
+    return codes.tobytes().decode("utf-32-le", "surrogatepass")
+
+
 class Respelling(dict[int, str]):
     """Replaces each character by any number of characters, whatever its neighbours are."""
 
     def __init__(self, respell: Callable[[str], str]) -> None:
         self._respell = respell
-        self._sizes = np.zeros(sys.maxunicode + 1, np.uint8)
-        self._uneven: set[str] = set()
 
     def __missing__(self, code: int) -> str:
-        respelled = self._respell(chr(code))
-        self._sizes[code] = len(respelled)
-        if len(respelled) != 1:
-            self._uneven.add(chr(code))
-        return self.setdefault(code, respelled)
+        return self.setdefault(code, self._respell(chr(code)))
 
     def origins(self, text: str) -> tuple[str, Array]:
-        """The respelled text, and for each of its characters the position that it came from."""
-        respelled = text.translate(self)
-        return respelled, np.repeat(np.arange(len(text)), self._sizes[code_points(text)])
+        """The respelled text, and for each of its characters the position that it came from. Made for long texts."""
+        codes = code_points(text)
+        distinct = np.flatnonzero(np.bincount(codes))
+        spellings = [self[code] for code in distinct.tolist()]
+        sizes, ends = np.zeros((2, codes.max(initial=0) + 1), np.int32)
+        sizes[distinct] = list(map(len, spellings))
+        ends[distinct] = sizes[distinct].cumsum()
+        origins = np.repeat(np.arange(len(text)), sizes[codes])
+        places = np.arange(len(origins)) + (ends[codes] - sizes[codes].cumsum())[origins]
+        return text_of(code_points("".join(spellings))[places]), origins
 
-    def after(self, aligned: Aligned) -> Aligned:
-        respelled = aligned.text.translate(self)
-        if self._uneven.isdisjoint(aligned.text):
-            return Aligned(respelled, aligned.starts, aligned.ends)
-        places = self.origins(aligned.text)[1].tolist()
-        return Aligned(respelled, [aligned.starts[p] for p in places], [aligned.ends[p] for p in places])
+    def after(self, posts: Sequence[Aligned]) -> Iterator[Aligned]:
+        respelled, origins = self.origins("".join(post.text for post in posts))
+        edges = np.cumsum([0, *(len(post.text) for post in posts)])
+        cuts = origins.searchsorted(edges).tolist()
+        uneven = np.append(0, np.cumsum(np.bincount(origins, minlength=edges[-1]) != 1))[edges]
+        for post, first, start, end, moved in zip(posts, edges, cuts, cuts[1:], np.diff(uneven), strict=False):
+            starts, ends = post.starts, post.ends
+            if moved:
+                places = (origins[start:end] - first).tolist()
+                starts, ends = [starts[place] for place in places], [ends[place] for place in places]
+            yield Aligned(respelled[start:end], starts, ends)

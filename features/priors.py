@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncloak.features.tokens import Tokens
+from uncloak.features.token_stream import Tokens
 from uncloak.warehouse.records import GROUPS, Hit
 from uncloak.warehouse.windows import Array
 

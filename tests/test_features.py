@@ -1,9 +1,11 @@
 import unicodedata
+from dataclasses import astuple
 from functools import cache
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from transformers import AutoTokenizer
 
 from uncloak.features.featurizer import Featurizer
 from uncloak.features.glyphs import extend_atlas
@@ -13,6 +15,7 @@ from uncloak.features.normalize import FOLDED
 from uncloak.features.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.segment import syllables, words
 from uncloak.features.shapes import NO_SHAPES
+from uncloak.features.subwords import post_by_post, splitter
 from uncloak.features.tokens import Tokenizer
 from uncloak.lexicon_builder.hsd import hated_speech_dictionary
 from uncloak.warehouse.preparation import FeatureSettings
@@ -39,6 +42,12 @@ tokenizer = cache(Tokenizer)
 
 def featurizer_for(backbone, settings, lexicon=(), train=()):
     return Featurizer.learn(settings, tokenizer(backbone, settings), lexicon, NO_SHAPES, train)
+
+
+@cache
+def bert_splitter(folder, lowercase):
+    backend = AutoTokenizer.from_pretrained(folder, do_lower_case=lowercase).backend_tokenizer
+    return backend, splitter(backend)
 
 
 def phrase(term, *categories, form="phrase", seen=1):
@@ -83,6 +92,20 @@ def test_windows_cover_the_post_in_order(backbone, name, unit, text, neighbour, 
         assert extents == sorted(extents)
         covered.update(place for start, end in extents for place in range(start, end))
     assert {place for place, character in enumerate(text) if character.isalnum()} <= covered <= set(range(len(text)))
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+@given(texts=st.lists(posts, min_size=1, max_size=4))
+def test_looking_han_up_gives_the_librarys_own_tokens(backbone, lowercase, texts):
+    backend, split = bert_splitter(backbone["bert"], lowercase)
+    assert split.func is not post_by_post
+    assert [list(field) for field in astuple(split(texts))] == [list(f) for f in astuple(post_by_post(backend, texts))]
+
+
+def test_an_added_chinese_word_stays_one_token(backbone):
+    backend = AutoTokenizer.from_pretrained(backbone["bert"]).backend_tokenizer
+    backend.add_tokens(["废物"])
+    assert splitter(backend)(["你废物"]).ends.tolist() == [1, 3]
 
 
 def test_special_tokens_in_a_post_stay_text(backbone):
