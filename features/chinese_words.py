@@ -26,7 +26,7 @@ def _log_total() -> float:
     return math.log(sum(frequencies().values()))
 
 
-@lru_cache(maxsize=200_000)
+@lru_cache(maxsize=50_000)
 def surprise(text: str) -> float:
     """Minus the log of the probability of `text`, cut into its likeliest words."""
     if not text:

@@ -33,6 +33,8 @@ _DEFAULTS = {
     "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://{LOOPBACK}:{PREFECT_PORT}",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "TRANSFORMERS_VERBOSITY": "error",
+    # Polars' allocator would keep each query's freed memory through the next few, and for each thread apart.
+    "_RJEM_MALLOC_CONF": "narenas:1,dirty_decay_ms:50,muzzy_decay_ms:0",
 }
 _temporary_port = 0
 

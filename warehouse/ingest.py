@@ -19,13 +19,12 @@ from uncloak.warehouse.posts import PARSED, ReadOptions, parse_posts
 from uncloak.warehouse.reading import BadRow, check_readable
 from uncloak.warehouse.removal import CONTENT, REJECT, unburied
 from uncloak.warehouse.snapshots import Snapshot, take_snapshot
-from uncloak.warehouse.store import PART_ROWS, Warehouse
+from uncloak.warehouse.store import PART_ROWS, Warehouse, shares
 from uncloak.warehouse.tables import POST
 
 log = logging.getLogger(__name__)
 
 RAW_LIMIT = 2000
-_SHARE_ROWS, _MOST_SHARES = 125_000, 16
 _REJECTED = pa.schema([("line", pa.int64()), ("reason", pa.string()), ("raw", pa.string())])
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload")
 
@@ -135,10 +134,8 @@ def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> Counts:
 
 
 def _shares(warehouse: Warehouse, parsed: pl.LazyFrame, rows: int) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """The given rows and the stored revisions of the same posts, a share of the ids at a time to bound the memory."""
-    shares = min(rows // _SHARE_ROWS + 1, _MOST_SHARES)
-    for share in range(shares):
-        ours = pl.col("post_id").hash() % shares == share
+    """The given rows and the stored revisions of the same posts, a share of the ids at a time."""
+    for ours in shares("post_id", rows):
         given = unburied(warehouse, parsed.select(CONTENT).with_row_index("row").filter(ours), POST, CONTENT).collect()
         stored = warehouse.scan(tables.POSTS).select(*CONTENT, "revision").filter(ours)
         yield given.sort("row"), stored.join(given.lazy(), on=POST, how="semi").collect()

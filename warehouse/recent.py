@@ -11,7 +11,7 @@ import polars as pl
 from uncloak.warehouse import tables
 from uncloak.warehouse.current import current_verdicts, tenures
 from uncloak.warehouse.spec import TableSpec
-from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.store import Warehouse, shares
 from uncloak.warehouse.tables import POST
 
 DAYS = 30
@@ -57,19 +57,10 @@ class Recent:
             .select(KEY, "slot", "age", "score", "flagged", "began")
             .collect(engine="streaming")
         )
-        if rows["age"].max():  # Of each model, the latest champion that scored the post.
-            rows = rows.with_columns(pl.col("began").min().over("key"))
-            rows = rows.sort(pl.col("score").is_null(), "age").unique(["key", "slot"], keep="first")
-        posts = (
-            rows.lazy()
-            .with_columns(of_flag=pl.when("flagged").then("score"))
-            .group_by("key")
-            .agg(pl.col("of_flag", "score", "flagged", "age").max(), arrived=pl.col("began").min())
+        posts = self._current_posts().collect(engine="streaming")
+        return pl.concat(
+            posts.filter(share).join(_decided(rows.filter(share)), on="key") for share in shares("key", len(rows))
         )
-        decided = posts.select(
-            "key", "flagged", "arrived", score=pl.coalesce("of_flag", "score"), by_champion=pl.col("age") == 0
-        )
-        return self._current_posts().join(decided, on="key").collect(engine="streaming")
 
     def champions_scores(self) -> pl.LazyFrame:
         return self.scores.join(self._versions.filter(age=0).lazy(), on=VERSION, how="semi")
@@ -88,6 +79,20 @@ class Recent:
             text_key=pl.col("input_hash").hash(),
             posted=pl.min_horizontal("created_at", "ingested_at"),
         )
+
+
+def _decided(rows: pl.DataFrame) -> pl.DataFrame:
+    if rows["age"].max():  # Of each model, the latest champion that scored the post.
+        rows = rows.with_columns(pl.col("began").min().over("key"))
+        rows = rows.sort(pl.col("score").is_null(), "age").unique(["key", "slot"], keep="first")
+    posts = (
+        rows.with_columns(of_flag=pl.when("flagged").then("score"))
+        .group_by("key")
+        .agg(pl.col("of_flag", "score", "flagged", "age").max(), arrived=pl.col("began").min())
+    )
+    return posts.select(
+        "key", "flagged", "arrived", score=pl.coalesce("of_flag", "score"), by_champion=pl.col("age") == 0
+    )
 
 
 class _Some(Warehouse):

@@ -23,6 +23,7 @@ from uncloak.warehouse.spec import TableSpec
 log = logging.getLogger(__name__)
 
 PART_ROWS = 50_000
+SHARE_ROWS, MOST_SHARES = 125_000, 16
 GRACE_SECONDS = 1.0
 """How long a replaced folder stays, at least. Emptying it under a reader who is listing it would hide files."""
 
@@ -150,6 +151,12 @@ class Warehouse:
                 spec.write_version(table, draft, version)
         log.info("%s %s %s", "Reused" if reused else "Built", spec.name, version)
         return Ref(path, file_sha256(path)[:LENGTH])
+
+
+def shares(column: str, rows: int) -> list[pl.Expr]:
+    """Filters that part so many rows by `column`. Joining a share at a time bounds the memory."""
+    count = min(rows // SHARE_ROWS + 1, MOST_SHARES)
+    return [pl.col(column).hash() % count == share for share in range(count)]
 
 
 def _file_name(moment: str) -> str:

@@ -44,6 +44,7 @@ def compact(warehouse: Warehouse) -> Counter[str]:
         if (spare := sum(len(group) - 1 for group in groups)) >= SPARE_FILES:
             warehouse.rewrite(table, ((group, _merged(group)) for group in groups))
             spared[table] = spare
+    pa.default_memory_pool().release_unused()
     return spared
 
 

@@ -31,11 +31,11 @@ def score(
     ] = None,
 ) -> None:
     """Ingest posts, then score what the champions have not scored."""
+    start()
     from uncloak.tasks.environment import wake_prefect
     from uncloak.warehouse.ingest import input_files
 
     input_files(paths or ())  # A mistyped path should not wait for Prefect to start.
-    start()
     wake_prefect()
     gc.disable()  # Imports leave little garbage, and looking for it is a good part of their time.
     from uncloak.flows.score import score_posts
