@@ -20,6 +20,7 @@ from uncloak.warehouse.backlog import Scope
 from uncloak.warehouse.current import record_champions
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.ingest import Counts, Staged, deliveries, delivery, input_files
+from uncloak.warehouse.nights import add_problems
 from uncloak.warehouse.posts import ReadOptions
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.store import Warehouse
@@ -66,7 +67,7 @@ def score_posts(
         failures = broken + failures
         record_night(run_id, started, not (paths or model), ingested, outcomes, list(map(str, failures)), settings)
         if not model:
-            failures += _close_night(settings)
+            failures += _close_night(run_id, settings)
     if failures:  # One bad file or model does not hold up the others, but it must not pass unnoticed either.
         raise _summed_up(failures)
     return Night(ingested, {str(outcome.version): outcome.counts for outcome in outcomes})
@@ -96,7 +97,7 @@ def _read(
     return staged, list(map(UncloakError, problems))
 
 
-def _close_night(settings: Settings) -> list[UncloakError]:
+def _close_night(run_id: str, settings: Settings) -> list[UncloakError]:
     """The scores are committed by now, and a chore that fails does not keep the other from running."""
     failures = []
     for chore, name in ((tidy, "Retention and compaction"), (publish_report, "The report")):
@@ -104,6 +105,8 @@ def _close_night(settings: Settings) -> list[UncloakError]:
             chore(settings)
         except Exception as error:
             failures.append(failure(f"{name} failed.", error))
+    if failures:
+        add_problems(Warehouse(settings.home), run_id, list(map(str, failures)))
     return failures
 
 

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
@@ -34,6 +35,7 @@ from uncloak.warehouse.backlog import Backlog
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.nights import NIGHTS
 from uncloak.warehouse.spec import TableSpec
+from uncloak.warehouse.status import status
 from uncloak.warehouse.store import Warehouse
 
 CRAWL = (
@@ -346,8 +348,10 @@ def test_running_out_of_gpu_memory(dated, warehouse, seen, monkeypatch, quick):
     dated()
 
 
-def test_a_failed_report_loses_no_scores(dated, monkeypatch):
+def test_a_failed_report_loses_no_scores_and_raises_an_alarm(dated, settings, monkeypatch):
     monkeypatch.setattr(score, "publish_report", lambda *_: 1 / 0)
     with pytest.raises(UncloakError, match=r"The report failed\. ZeroDivisionError"):
         score_posts()
+    alarms = status(settings, datetime.now(UTC), timedelta(days=1)).alarms
+    assert any(alarm.startswith("The last night failed: The report failed.") for alarm in alarms)
     dated()

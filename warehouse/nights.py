@@ -1,8 +1,11 @@
 """The log of scoring runs, which `uncloak status` and the report read."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from uncloak.warehouse.spec import Column, TableSpec
+from uncloak.warehouse.store import Warehouse
 from uncloak.warehouse.tables import TEXT, TIME
 
 _COUNT = pa.int64()
@@ -41,6 +44,20 @@ NIGHTS = TableSpec(
             "The same three counts for each version, and the check of its fast tier: null if there was none; "
             "unless `passed`, the full model scored alone.",
         ),
-        Column("problems", pa.list_(TEXT), "Each unreadable file and each model that failed. With any, the run fails."),
+        Column(
+            "problems",
+            pa.list_(TEXT),
+            "Each file, model, report or tidying that failed. With any, the run fails.",
+        ),
     ),
 )
+
+
+def add_problems(warehouse: Warehouse, run_id: str, problems: Sequence[str]) -> None:
+    """To the row of the run that holds the lock, which is in the newest file."""
+    newest = warehouse.files(NIGHTS)[-1]
+    rows = NIGHTS.read(newest).to_pylist()
+    for row in rows:
+        if row["run_id"] == run_id:
+            row["problems"] += problems
+    warehouse.rewrite(NIGHTS.name, [([newest], NIGHTS.from_rows(rows))])
