@@ -1,6 +1,5 @@
 """Commands that score posts, once or on a schedule."""
 
-import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -37,11 +36,8 @@ def score(
 
     input_files(paths or ())  # A mistyped path should not wait for Prefect to start.
     wake_prefect()
-    gc.disable()  # Imports leave little garbage, and looking for it is a good part of their time.
     from uncloak.flows.score import score_posts
 
-    gc.freeze()
-    gc.enable()
     given = [str(path) for path in paths or ()]
     score_posts(given, model, lang, source, text_column, id_column, str(out) if out else None, budget_minutes)
 
