@@ -6,7 +6,7 @@ H the encoder's width, G groups.
 
 import random
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 
@@ -27,7 +27,6 @@ class Batch:
     device: torch.device
     perturbation: Tensor | None = None
     """[T, H], added to the word embeddings in adversarial training."""
-    _joined: dict[str, Array] = field(default_factory=dict, init=False)
 
     @cached_property
     def lengths(self) -> list[int]:
@@ -66,7 +65,7 @@ class Batch:
     @cached_property
     def visible(self) -> Tensor:
         """[B, L], true for tokens that stand for characters of the post."""
-        return self.pad(self.tensor(self.joined("ends") > self.joined("starts")))
+        return self.pad(self.packed("visible"))
 
     def tensor(self, values: Array) -> Tensor:
         tensor = torch.from_numpy(values.astype(np.int64) if values.dtype == np.int32 else values)
@@ -77,9 +76,7 @@ class Batch:
 
     def joined(self, channel: str) -> Array:
         """[T]: a field of `Window`, end to end."""
-        if channel not in self._joined:
-            self._joined[channel] = np.concatenate([getattr(window, channel) for window in self.windows])
-        return self._joined[channel]
+        return np.concatenate([getattr(window, channel) for window in self.windows])
 
     def packed(self, channel: str) -> Tensor:
         return self.tensor(self.joined(channel))

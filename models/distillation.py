@@ -2,8 +2,8 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -52,7 +52,8 @@ def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Family:
     return student
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True)
+class Trial:
     """Both tiers' opinions of one set of validation posts."""
 
     kind: Kind
@@ -69,9 +70,7 @@ class Trial(NamedTuple):
         )
         mixed = [fast if decided else full for fast, full, decided in zip(self.fast, self.full, easy, strict=True)]
         before, after = (np.array(list(map(flags, each))) for each in (self.full, mixed))
-        full, both = (
-            measure(self.kind, self.examples, each, self.thresholds.post, soft=False) for each in (self.full, mixed)
-        )
+        full, both = self._of_full, self._measured(mixed)
         return {
             "decided": 100 * float(easy.mean()),
             "f1_lost": headline(self.kind, full) - headline(self.kind, both),
@@ -79,6 +78,13 @@ class Trial(NamedTuple):
             "flags_kept": 100 - 100 * float((before & ~after).sum() / max(before.sum(), 1)),
             "disagreement": float((before != after).sum() / max(easy.sum(), 1)),
         }
+
+    @cached_property
+    def _of_full(self) -> Metrics:
+        return self._measured(self.full)
+
+    def _measured(self, annotations: Sequence[Annotation]) -> Metrics:
+        return measure(self.kind, self.examples, annotations, self.thresholds.post, soft=False)
 
 
 def _flags_are_safe(side: str, figures: Metrics) -> bool:
