@@ -94,8 +94,7 @@ def _length_sorted(bundle: Bundle, sample: list[str], run: Callable[[list[Inputs
         return time.perf_counter() - started
 
     sizes = (256, 512, 1024) if torch.cuda.is_available() else (4, 12, 32)
-    seconds(sizes[-1])
-    best = min(sizes, key=seconds)
+    best = min(sizes * 3, key=seconds)  # The first turn is a warm-up, and one of the others may be unlucky.
     return lambda texts: score(texts, best)
 
 
