@@ -1,7 +1,7 @@
 """Looks a post's syllables or words up in the hated speech dictionary (ViHateOff, equation 2)."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -33,9 +33,9 @@ class Dictionary:
         entries = [entry for entry in lexicon if entry.form == form]
         self._reported = {entry.term for entry in entries if worth_reporting(entry)}
         self._disguises = disguises
-        self._counts: dict[Callable[[str], str], tuple[Counter[str], Counter[str]]] = {}
+        self._counts: dict[Callable[[str], str], tuple[Mapping[str, int], Mapping[str, int]]] = {}
         for key in (_term, _skeleton):
-            hateful, total = self._counts[key] = Counter(), Counter()
+            hateful, total = self._counts[key] = Counter[str](), Counter[str]()
             for entry in entries:
                 hateful[key(entry.term)] += entry.hateful_count
                 total[key(entry.term)] += entry.total_count
@@ -49,17 +49,20 @@ class Dictionary:
         """
         key = _skeleton if self._disguises and without_accents(text) == text else _term
         (hateful, total), terms = self._counts[key], [key(text[start:end]) for start, end in units]
-        seen = Counter(terms if own is not None else ())
-        marked = Counter(term for term, unit in zip(terms, units, strict=True) if own and inside(unit, own))
-        weights = {}
-        for term, (start, _) in zip(terms, units, strict=True):
-            if (others := hateful[term] - marked[term]) > 0:
-                weights[start] = others / (max(total[term] - seen[term], others) + 1) if graded else 1.0
+        if own is not None:
+            seen, marked = Counter(terms), Counter(t for t, unit in zip(terms, units, strict=True) if inside(unit, own))
+            hateful = {term: hateful.get(term, 0) - marked[term] for term in seen}
+            total = {term: total.get(term, 0) - seen[term] for term in seen}
+        weights = {
+            start: count / (max(total[term], count) + 1) if graded else 1.0
+            for term, (start, _) in zip(terms, units, strict=True)
+            if (count := hateful.get(term, 0)) > 0
+        }
         mask = np.array([weights.get(start, 0.0) for start in tokens.starts.tolist()], np.float32)
         return mask * (tokens.ends > tokens.starts)
 
     def merged(self, hits: list[Hit], text: str, units: Sequence[Extent]) -> list[Hit]:
         """`hits` and the dictionary's own, in order."""
-        found = ((start, end, text[start:end], _term(text[start:end])) for start, end in units)
-        own = [Hit(*place, (), styling(place[2])) for place in found if place[3] in self._reported]
+        found = ((start, end, unit) for start, end in units if _term(unit := text[start:end]) in self._reported)
+        own = [Hit(start, end, unit, _term(unit), (), styling(unit)) for start, end, unit in found]
         return sorted([*hits, *own], key=lambda hit: (hit.start, -hit.end))

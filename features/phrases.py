@@ -9,6 +9,7 @@ import regex
 from ahocorasick_rs import AhoCorasick
 
 from uncloak.features.chinese_words import words
+from uncloak.features.normalize import code_points
 from uncloak.warehouse.records import Entry
 from uncloak.warehouse.windows import Array
 
@@ -50,7 +51,6 @@ class PhraseMatcher:
 
 def inside_spelled_words(text: str) -> Array:
     """For each place in `text`, its end included, whether it lies between two letters or digits of a word."""
-    inside = np.zeros(len(text) + 1, bool)
-    for word in _SPELLED.finditer(text):
-        inside[word.start() + 1 : word.end()] = True
-    return inside
+    codes, places = np.unique(code_points(text), return_inverse=True)
+    spelled = np.array([_SPELLED.match(chr(code) * 2) is not None for code in codes.tolist()], bool)[places]
+    return np.append(False, spelled) & np.append(spelled, False)

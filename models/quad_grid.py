@@ -6,6 +6,7 @@ the window's first token.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -72,14 +73,14 @@ def candidates(grid: Array, window: Window) -> list[Candidate]:
     label_p = np.where(hateful > 0.5, hateful * np.where(chosen, groups, 1 - groups).prod(0), 1 - hateful)
     links = heads[HEADS] * grid[TAILS, target_last[:, None], argument_last]
     scores = (target_p[:, None] * argument_p * links * label_p) ** 0.2
+    targets = list(zip(target_first.tolist(), target_last.tolist(), strict=True))
+    arguments = list(zip(argument_first.tolist(), argument_last.tolist(), strict=True))
+    likely = scores >= FLOOR
     return [
-        Candidate(
-            float(scores[t, a]),
-            (int(target_first[t]), int(target_last[t])),
-            (int(argument_first[a]), int(argument_last[a])),
-            tuple(group for group, on in zip(GROUPS, chosen[:, t, a], strict=True) if on),
+        Candidate(score, targets[t], arguments[a], tuple(compress(GROUPS, on)))
+        for score, (t, a), on in zip(
+            scores[likely].tolist(), np.argwhere(likely).tolist(), chosen[:, likely].T.tolist(), strict=True
         )
-        for t, a in zip(*np.nonzero(scores >= FLOOR), strict=True)
     ]
 
 

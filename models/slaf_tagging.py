@@ -91,7 +91,7 @@ class PointerTagging(nn.Module):
     def forward(self, hidden: Tensor) -> Tensor:
         row, column, post = self.unary(hidden).transpose(1, 2).chunk(3, dim=1)
         pairs = _interactions(self.rows(hidden), self.columns(hidden))
-        return pairs + (row + post[..., :1])[..., :, None] + column[..., None, :]
+        return pairs.add_((row + post[..., :1])[..., :, None]).add_(column[..., None, :])
 
     def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
         cells = mask[:, :, None] & mask[:, None, :]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from uncloak.models.batching import Batch
@@ -44,11 +45,17 @@ class ViHateOff(Family):
         if self.mask_embedding:
             own.append(self.mask_embedding((batch.packed("lexicon_mask") * (MASK_LEVELS - 1)).ceil().long()))
         y1 = self.encoder(batch, self.cues(batch, *own))  # (1)
-        y3 = self.dl1(y1)
-        if self.dl2:
-            y2 = batch.pad(batch.packed("lexicon_mask"))  # (2)
-            y3 = y3 + self.dl2(y1 * y2[..., None])  # (3)
-        return self.dl4(self.dl3(y3)).squeeze(-1)  # (4), before the sigmoid
+        with torch.autocast(y1.device.type, enabled=False):
+            logits = self.dl4(self.dl3.bias) + self._share(self.dl1, y1)  # (4), before the sigmoid
+            if self.dl2:
+                y2 = batch.pad(batch.packed("lexicon_mask"))  # (2)
+                logits = logits + self._share(self.dl2, y1 * y2[..., None])  # (3)
+        return logits
+
+    def _share(self, layer: nn.Linear, input: Tensor) -> Tensor:
+        """What `layer(input)` adds to the logits. The paper's head is linear, so it folds into one vector."""
+        onward = self.dl4.weight[0] @ self.dl3.weight
+        return input @ (onward @ layer.weight) + onward @ layer.bias
 
     def loss(self, outputs: Tensor, batch: Batch, targets: Sequence[Array]) -> Tensor:
         counted = batch.visible.clone()

@@ -187,3 +187,13 @@ def test_each_ablation_changes_the_loss_and_reaches_every_parameter(recipe, abla
         losses[-1].backward()
         assert all(parameter.grad is not None and parameter.grad.isfinite().all() for parameter in model.parameters())
     assert losses[0] != losses[1]
+
+
+def test_the_folded_head_is_the_papers(backbone, tmp_path):
+    wanted = request("vi-spans", backbone["xlm_roberta"], "disguise.copies=0", "vihateoff.mask_at_input=false")
+    job = make_job(wanted, replace(Settings.from_env(), home=tmp_path), tmp_path / "job")
+    model = FAMILIES["vihateoff"](job.recipe, Encoder.pretrained(job.recipe)).eval()
+    batch = Batch([window for post in job.side("train").features.posts for window in post], {}, FP32.device)
+    y1, y2 = model.encoder(batch, model.cues(batch)), batch.pad(batch.packed("lexicon_mask"))[..., None]
+    assert y2.any()
+    torch.testing.assert_close(model(batch), model.dl4(model.dl3(model.dl1(y1) + model.dl2(y1 * y2)))[..., 0])
