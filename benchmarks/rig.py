@@ -35,7 +35,8 @@ class Rig:
         self.folder, self.home = folder, folder / "home"
         self.inbox, self.log = self.home / "inbox", folder / "commands.log"
         self.inbox.mkdir(parents=True)
-        inherited = {k: v for k, v in os.environ.items() if not k.startswith(("UNCLOAK_", "PREFECT_", "MLFLOW_"))}
+        ours = ("UNCLOAK_", "PREFECT_", "MLFLOW_", "_RJEM_")  # Importing Polars has set the last in this process.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         self.environment = inherited | {"UNCLOAK_HOME": str(self.home), "DO_NOT_TRACK": "1"}
 
     @cached_property
