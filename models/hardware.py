@@ -38,7 +38,7 @@ class Hardware:
         if precision == "auto":
             precision = "int8" if _has_int8(chosen) else "bf16" if _has_bf16(chosen) else "fp32"
         elif precision == "int8" and not _has_int8(chosen):
-            raise UncloakError("The precision int8 needs a CPU with AVX-512 VNNI.")
+            raise UncloakError("The precision int8 needs an x86 CPU with AVX2.")
         return cls(chosen, precision)
 
     def for_training(self) -> Self:
@@ -94,7 +94,11 @@ def _has_bf16(device: torch.device) -> bool:
 
 
 def _has_int8(device: torch.device) -> bool:
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx2"))
+
+
+def has_vnni() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_vnni"))
 
 
 def keep_freed_memory() -> None:

@@ -1,6 +1,8 @@
-"""The int8 kernels against PyTorch. Only oneDNN's products need a CPU with VNNI."""
+"""The int8 kernels against PyTorch."""
 
+from concurrent.futures import ProcessPoolExecutor
 from copy import deepcopy
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -12,13 +14,13 @@ from transformers import BertConfig, BertModel
 
 from uncloak.models.batching import Batch
 from uncloak.models.encoder import Encoder
-from uncloak.models.hardware import Hardware
-from uncloak.models.int8 import kernels
+from uncloak.models.hardware import Hardware, has_vnni
+from uncloak.models.int8 import kernels, products
 from uncloak.models.int8.attention import attend
 from uncloak.models.student import StudentEncoder
 from uncloak.warehouse.windows import Window
 
-needs_vnni = pytest.mark.skipif(Hardware.choose("cpu").precision != "int8", reason="needs AVX-512 VNNI")
+needs_int8 = pytest.mark.skipif(Hardware.choose("cpu").precision != "int8", reason="needs AVX2")
 lengths = st.lists(st.integers(1, 70), min_size=1, max_size=5)
 
 
@@ -71,9 +73,10 @@ def encoder(name):
     return Encoder(BertModel(BertConfig(vocab_size=90, hidden_act=name, initializer_range=0.1, **size)))
 
 
-@needs_vnni
-@pytest.mark.parametrize("name", ["gelu", "relu", "student"])
-def test_an_int8_encoder_follows_the_float_one_whatever_its_batch(name):
+@needs_int8
+@pytest.mark.parametrize(("name", "other_cpu"), [("gelu", False), ("gelu", True), ("relu", False), ("student", False)])
+def test_an_int8_encoder_follows_the_float_one_whatever_its_batch(name, other_cpu, monkeypatch):
+    monkeypatch.setattr(products, "has_vnni", lambda: has_vnni() != other_cpu)  # oneDNN can emulate either.
     exact = encoder(name).requires_grad_(False).eval()
     (narrow := deepcopy(exact)).narrow("int8")
 
@@ -88,10 +91,29 @@ def test_an_int8_encoder_follows_the_float_one_whatever_its_batch(name):
     check()
 
 
-@pytest.mark.parametrize(("bf16", "floats"), [(True, "bf16"), (False, "fp32")])
-def test_vnni_is_enough_for_int8(monkeypatch, bf16, floats):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_vnni": True, "avx512_bf16": bf16})
+def sums_of_top_levels(weight):
+    products.has_vnni = lambda: False
+    top = kernels.Quantized(np.full((40, weight.shape[1]), 255, np.uint8), np.ones(40, np.float32))
+    return products.Product(torch.from_numpy(weight), torch.zeros(len(weight)), 0)(top).sums
+
+
+@needs_int8
+def test_the_largest_products_do_not_saturate_without_vnni(monkeypatch):
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")  # Read once per process.
+    weight = np.array([[1, 1, 1, 1], [-1, -1, -1, -1], [0, 1, 1, 0], [1, 0.5, 0, 0]], np.float32)
+    weight = np.tile(weight, (12, 200))
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        sums = pool.submit(sums_of_top_levels, weight).result()
+    np.testing.assert_allclose(sums, np.tile(255 * weight.sum(1), (40, 1)), rtol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("units", "scoring", "training"),
+    [("avx2 avx512_bf16", "int8", "bf16"), ("avx2", "int8", "fp32"), ("neon", "fp32", "fp32")],
+)
+def test_the_precision_follows_the_cpu(monkeypatch, units, scoring, training):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(units.split(), True))
     hardware = Hardware.choose("cpu")
-    assert (hardware.precision, hardware.for_training().precision) == ("int8", floats)
+    assert (hardware.precision, hardware.for_training().precision) == (scoring, training)
     with hardware.autocast():
-        assert torch.is_autocast_enabled("cpu") == bf16
+        assert torch.is_autocast_enabled("cpu") == (training == "bf16")

@@ -1,1 +1,1 @@
-"""Scoring in 8-bit integers, which CPUs with VNNI multiply twice as fast as bf16."""
+"""Scoring in 8-bit integers, which x86 CPUs multiply twice as fast as their best floating point."""

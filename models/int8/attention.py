@@ -8,6 +8,7 @@ from uncloak.models.int8.lanes import LANES, larger, load, multiply_add, spread,
 from uncloak.warehouse.windows import Array
 
 ROWS = 4
+"""Their sums take eight registers, and AVX2 has sixteen."""
 
 
 @kernel

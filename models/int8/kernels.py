@@ -30,7 +30,7 @@ class Smoothing(NamedTuple):
 
 
 class Raw(NamedTuple):
-    """Stands for `sums` * `steps`[:, None] + `bias`. `sums` holds the bits of bf16 numbers."""
+    """Stands for `sums` * `steps`[:, None] + `bias`. `sums` is float32, or holds the bits of bf16 numbers."""
 
     sums: Array
     steps: Array
@@ -38,8 +38,11 @@ class Raw(NamedTuple):
 
 
 @kernel
-def widen(bf16: np.uint16) -> f32:
-    return np.uint32(np.uint32(bf16) << np.uint32(16)).view(f32)
+def widen(number: f32 | np.uint16) -> f32:
+    """Numba compiles one of the two branches for each type of `Raw.sums`."""
+    if isinstance(number, f32):
+        return number
+    return np.uint32(np.uint32(number) << np.uint32(16)).view(f32)
 
 
 @kernel

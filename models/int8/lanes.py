@@ -1,8 +1,9 @@
-"""A Numba type for 32 floats that stay in registers. Numba vectorises long loops by itself, but not attention's."""
+"""A Numba type for two registers of floats. Numba vectorises long loops by itself, but not attention's."""
 
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -11,7 +12,7 @@ from numba.extending import models, register_model
 intrinsic: Callable[[Any], Any] = extending.intrinsic
 """Makes an operation of a function from its arguments' types to its signature and its LLVM code."""
 
-LANES = 32
+LANES = 32 if torch.cpu.get_capabilities().get("avx512_f") else 16
 _VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntType(32), LANES)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from uncloak.models.hardware import has_vnni
 from uncloak.models.int8 import kernels
 from uncloak.warehouse.windows import Array
 
@@ -16,7 +17,11 @@ class Product:
     """oneDNN's matrix product, for inputs in which the level `zero` stands for zero."""
 
     def __init__(self, weight: Tensor, bias: Tensor, zero: int) -> None:
-        scales = weight.abs().amax(1).clamp(min=1e-12) / 127
+        largest, self._sums = weight.abs().amax(1), torch.bfloat16
+        if not has_vnni():
+            # Such a CPU adds two neighbouring products in 16 bits, which hold 255 * 128, and is slow to write bf16.
+            largest, self._sums = largest.maximum((weight[:, 1:] + weight[:, :-1]).abs().amax(1)), torch.float32
+        scales = largest.clamp(min=1e-12) / 127
         levels = (weight / scales[:, None]).round()
         packed = torch.ops.onednn.qlinear_prepack(levels.to(torch.int8), None)
         # As a bias, the zero level costs nothing. oneDNN would work out its effect anew for each batch.
@@ -25,9 +30,10 @@ class Product:
 
     def __call__(self, input: kernels.Quantized) -> kernels.Raw:
         sums = torch.ops.onednn.qlinear_pointwise(
-            torch.from_numpy(input.levels), 1.0, 0, *self._weight, 1.0, 0, torch.bfloat16, "none", [], ""
+            torch.from_numpy(input.levels), 1.0, 0, *self._weight, 1.0, 0, self._sums, "none", [], ""
         )
-        return kernels.Raw(sums.view(torch.uint16).numpy(), input.steps, self._bias)
+        bits = sums.view(torch.uint16) if sums.dtype == torch.bfloat16 else sums
+        return kernels.Raw(bits.numpy(), input.steps, self._bias)
 
 
 class Smoothed(Product):
