@@ -16,7 +16,7 @@ import transformers
 from safetensors.torch import load_file
 
 from uncloak.models.bundle import Bundle
-from uncloak.models.hardware import Hardware
+from uncloak.models.hardware import Hardware, has_vnni
 from uncloak.warehouse.assets import Assets
 
 os.environ["CI"] = "true"  # OpenVINO's switch for its telemetry.
@@ -140,10 +140,11 @@ def export(bundle: Bundle, sample: list[str], folder: Path) -> None:
     quantize_dynamic(
         *(folder / "fused.onnx", folder / "int8.onnx", ["MatMul", "Attention"]),
         per_channel=True,
+        reduce_range=not has_vnni(),
         extra_options={"DefaultTensorType": 1},
     )
     graph = openvino.Core().read_model(folder / "fp32.onnx")
-    openvino.save_model(graph, folder / "bf16.xml")
+    openvino.save_model(graph, folder / "float.xml")
     calibration = nncf.Dataset(batches[:: max(len(batches) // 8, 1)])
     openvino.save_model(nncf.quantize(graph, calibration, model_type=nncf.ModelType.TRANSFORMER), folder / "int8.xml")
 

@@ -51,7 +51,7 @@ def rivals(race: Race, posts: list[Example], named: str) -> Field:
         if not (race.exports / "int8.xml").exists():
             alone(peers.export, Bundle(race.folder), race.warm_up, race.exports)
         found["ONNX Runtime int8"] = peers.onnx_runtime
-        found |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("bf16", "int8")}
+        found |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("float", "int8")}
     return {name: (partial(entrants.peer, build), posts) for name, build in found.items() if named in name}
 
 
