@@ -40,7 +40,7 @@ class Raw(NamedTuple):
 @kernel
 def widen(number: f32 | np.uint16) -> f32:
     """Numba compiles one of the two branches for each type of `Raw.sums`."""
-    if isinstance(number, f32):
+    if isinstance(number, f32):  # type: ignore[misc]  # A class, which NumPy's stubs declare as a generic alias.
         return number
     return np.uint32(np.uint32(number) << np.uint32(16)).view(f32)
 
