@@ -26,7 +26,7 @@ lint: install
 	PYTHONPATH=.venv/typed $(BIN)/lint-imports --no-logo
 
 docs: install
-	$(BIN)/python -m uncloak.warehouse.dictionary > docs/data-dictionary.md
+	$(BIN)/python -m uncloak.warehouse.data_dictionary > docs/data-dictionary.md
 
 constraints:
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt

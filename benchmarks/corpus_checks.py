@@ -9,18 +9,18 @@ from collections import Counter
 from collections.abc import Sequence
 
 from uncloak.features.featurizer import Featurizer
-from uncloak.features.language import detect_language
-from uncloak.features.shapes import NO_SHAPES
-from uncloak.features.tokens import Tokenizer
-from uncloak.models import quad_grid
-from uncloak.models.metrics import LEVELS
-from uncloak.models.recipe_files import load_recipe
-from uncloak.warehouse.corpora import load_corpus
-from uncloak.warehouse.downloads import fetch
-from uncloak.warehouse.preparation import SplitSettings
+from uncloak.features.lang.zh.shapes import NO_SHAPES
+from uncloak.features.text.detect_language import detect_language
+from uncloak.features.tokens.tokenizer import Tokenizer
+from uncloak.models.families.slaf import grid as quad_grid
+from uncloak.models.metrics.measures import LEVELS
+from uncloak.models.recipes.load import load_recipe
+from uncloak.warehouse.datasets.corpora import load_corpus
+from uncloak.warehouse.datasets.downloads import fetch
+from uncloak.warehouse.datasets.splits import assign_sides, balance
+from uncloak.warehouse.inputs.recipe_sections import SplitSettings
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.splits import assign_sides, balance
 
 
 def without_accents(text: str) -> str:

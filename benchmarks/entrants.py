@@ -19,9 +19,9 @@ import peers
 import pyarrow.parquet as pq
 
 from uncloak.models.bundle import Bundle
-from uncloak.models.cascade import Cascade, Decision
 from uncloak.models.hardware import Hardware
-from uncloak.models.metrics import headline, measure
+from uncloak.models.metrics.measures import headline, measure
+from uncloak.models.scoring.cascade import Cascade, Decision
 from uncloak.tasks.predictor import Predictor
 from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.settings import Settings

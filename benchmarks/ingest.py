@@ -14,12 +14,12 @@ from pathlib import Path
 
 import polars as pl
 
-from uncloak.features.language import detect_language
-from uncloak.warehouse import ingest
-from uncloak.warehouse.corpora import load_corpus
-from uncloak.warehouse.posts import ReadOptions
+from uncloak.features.text.detect_language import detect_language
+from uncloak.warehouse.crawl import ingest
+from uncloak.warehouse.crawl.parse import ReadOptions
+from uncloak.warehouse.datasets.corpora import load_corpus
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.storage.store import Warehouse
 
 
 def write_comments(file: Path, posts: int) -> None:

@@ -22,10 +22,10 @@ import pyarrow.parquet as pq
 from polars.testing import assert_frame_equal
 from rig import Rig
 
-from uncloak.tasks.environment import configure
-from uncloak.warehouse import tables
+from uncloak.tasks.servers.environment import configure
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables import specs as tables
 
 # A new file that marks the start of a stage, the longest wait after it in seconds, and the number of kills.
 AIMS = (

@@ -7,13 +7,13 @@ The guards were tuned on rows 1, 4, 7, ... (`--tuning`). Rows 0, 3, 6, ... are t
 
 import argparse
 
-from uncloak.features.matcher import Matcher
-from uncloak.features.shapes import build_shapes
-from uncloak.lexicon_builder.everyday import everyday_words
-from uncloak.lexicon_builder.gazetteer import gazetteer, listed_terms
-from uncloak.lexicon_builder.word_lists import character_parts
-from uncloak.warehouse.corpora import cloak_rows, load_corpus
-from uncloak.warehouse.preparation import LexiconSettings
+from uncloak.features.lang.zh.shapes import build_shapes
+from uncloak.features.matching.matcher import Matcher
+from uncloak.lexicon_builder.build.everyday import everyday_words
+from uncloak.lexicon_builder.build.gazetteer import gazetteer, listed_terms
+from uncloak.lexicon_builder.build.word_lists import character_parts
+from uncloak.warehouse.datasets.corpora import cloak_rows, load_corpus
+from uncloak.warehouse.inputs.recipe_sections import LexiconSettings
 from uncloak.warehouse.settings import Settings
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import polars as pl
 
-from uncloak.features.normalize import term_of
-from uncloak.lexicon_builder.gazetteer import IDENTITY_TERMS
-from uncloak.lexicon_builder.mining import NEW_TERMS, Miner
-from uncloak.lexicon_builder.word_lists import public_list
-from uncloak.warehouse.corpora import load_corpus
+from uncloak.features.text.normalize import term_of
+from uncloak.lexicon_builder.build.gazetteer import IDENTITY_TERMS
+from uncloak.lexicon_builder.build.word_lists import public_list
+from uncloak.lexicon_builder.mining.rank import NEW_TERMS, Miner
+from uncloak.warehouse.datasets.corpora import load_corpus
 from uncloak.warehouse.settings import Settings
 
 FOLDS = 10
@@ -21,12 +21,12 @@ FEWEST_POSTS = 5
 
 
 def score(model: str, texts: list[str], settings: Settings) -> pl.DataFrame:
-    from uncloak.tasks.environment import configure
+    from uncloak.tasks.servers.environment import configure
 
     configure(settings)
     from uncloak.models.hardware import Hardware
     from uncloak.tasks.predictor import Predictor
-    from uncloak.tasks.registry import Registry
+    from uncloak.tasks.registry.versions import Registry
 
     registry = Registry(settings)
     hardware = Hardware.choose(settings.device, settings.precision)

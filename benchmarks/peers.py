@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware, has_vnni
-from uncloak.warehouse.assets import Assets
+from uncloak.warehouse.inputs.featurizer_files import Assets
 
 os.environ["CI"] = "true"  # OpenVINO's switch for its telemetry.
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import psutil
 
-from uncloak.flows.demo import SAMPLE
+from uncloak.flows.commands.demo import SAMPLE
 
 BIN = Path(sys.executable).parent
 MODEL = "zh-hate"
@@ -44,7 +44,7 @@ class Rig:
         """The command that trains a two-layer model on the bundled sample."""
         backbone = self.folder / "backbone"
         backbone.mkdir()
-        runpy.run_path(str(Path(__file__).parents[1] / "tests" / "backbones.py"))["bert"](backbone)
+        runpy.run_path(str(Path(__file__).parents[1] / "tests" / "support" / "backbones.py"))["bert"](backbone)
         quick = [f"--set={setting}" for setting in _QUICK]
         return ["uncloak", "train", MODEL, f"--data={SAMPLE / 'zh.jsonl'}", f"--backbone={backbone}", *quick]
 

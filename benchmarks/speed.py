@@ -25,9 +25,9 @@ import torch
 from entrants import Lap, Race
 
 from uncloak.models.bundle import Bundle
-from uncloak.tasks.environment import configure, embedded_mlflow_uri
-from uncloak.warehouse.corpora import load_corpus
-from uncloak.warehouse.examples import text_key
+from uncloak.tasks.servers.environment import configure, embedded_mlflow_uri
+from uncloak.warehouse.datasets.corpora import load_corpus
+from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.settings import Settings
 
@@ -94,7 +94,7 @@ def main() -> None:
     parser.add_argument("--exports", type=Path, help="a folder that keeps this version's exports for the next race")
     args, settings = parser.parse_args(), Settings.from_env()
     configure(settings)
-    from uncloak.tasks.registry import Registry
+    from uncloak.tasks.registry.versions import Registry
 
     version = Registry(settings).resolve(args.model)
     bundle = Bundle(Registry(settings).bundle_folder(version))

@@ -8,24 +8,24 @@ from typing import Self
 
 import numpy as np
 
-from uncloak.features.dictionary import Dictionary
-from uncloak.features.glyphs import extend_atlas
-from uncloak.features.hearing import Hearing
-from uncloak.features.matcher import Matcher
-from uncloak.features.normalize import code_points
-from uncloak.features.pinyin import Pinyin, pinyin_vocabulary
-from uncloak.features.priors import lexicon_priors
-from uncloak.features.segment import SEGMENTERS, Extent, syllables
-from uncloak.features.shapes import NO_SHAPES, Shapes
-from uncloak.features.token_stream import TokenStream
-from uncloak.features.tokens import Tokenizer
-from uncloak.features.windowing import cut_windows
-from uncloak.warehouse.assets import Assets
-from uncloak.warehouse.examples import read_lexicon
+from uncloak.features.channels.hsd_mask import Dictionary
+from uncloak.features.channels.phrase_priors import lexicon_priors
+from uncloak.features.channels.pinyin import Pinyin, pinyin_vocabulary
+from uncloak.features.channels.sound import Hearing
+from uncloak.features.lang.zh.glyphs import extend_atlas
+from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes
+from uncloak.features.matching.matcher import Matcher
+from uncloak.features.text.normalize import code_points
+from uncloak.features.text.segment import SEGMENTERS, Extent, syllables
+from uncloak.features.tokens.cut_windows import cut_windows
+from uncloak.features.tokens.stream import TokenStream
+from uncloak.features.tokens.tokenizer import Tokenizer
+from uncloak.warehouse.inputs.examples import read_lexicon
+from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.inputs.recipe_sections import FeatureSettings
+from uncloak.warehouse.inputs.windows import ENGLISH_IDS, Array, Features, Window, read_glyphs
 from uncloak.warehouse.licences import OWN
-from uncloak.warehouse.preparation import FeatureSettings
 from uncloak.warehouse.records import Entry, Hit, Span
-from uncloak.warehouse.windows import ENGLISH_IDS, Array, Features, Window, read_glyphs
 
 VERSION = 2
 """Part of the fingerprint of stored features. Raise it when the same inputs would give other features."""

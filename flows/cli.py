@@ -7,7 +7,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from uncloak.flows.commands import lexicon, moderation, proxy, scoring, training, upkeep
+from uncloak.flows.commands import lexicon, moderation, proxy
+from uncloak.flows.commands import score as scoring
+from uncloak.flows.commands import train as training
+from uncloak.flows.commands import warehouse as upkeep
 from uncloak.flows.commands.arguments import start
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.settings import Settings
@@ -29,7 +32,7 @@ def uncloak(traceback: Annotated[bool, Option("--traceback", help="Show the trac
 @app.command()
 def demo() -> None:
     """Run everything on a small bundled sample, in a home of its own."""
-    from uncloak.flows.demo import enter_demo_home, run_demo
+    from uncloak.flows.commands.demo import enter_demo_home, run_demo
 
     with enter_demo_home(Settings.from_env()):
         run_demo(start())

@@ -9,16 +9,16 @@ from prefect import flow
 from uncloak.models.bundle import Manifest
 from uncloak.models.hardware import Hardware
 from uncloak.models.job import Job
-from uncloak.models.metrics import Metrics
-from uncloak.models.training import train
-from uncloak.tasks import tracking
-from uncloak.tasks.comparison import summarise
-from uncloak.tasks.preparing import prepare
-from uncloak.tasks.registry import Registry
+from uncloak.models.metrics.measures import Metrics
+from uncloak.models.training.job_to_bundle import train
+from uncloak.tasks.prepare.job import prepare
+from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.request import Request
+from uncloak.tasks.versions.crossvalidation import summarise
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.store import waiting_lock
+from uncloak.warehouse.storage.store import waiting_lock
 
 
 @flow(name="cross-validate", persist_result=False)

@@ -10,20 +10,20 @@ from pathlib import Path
 from prefect import flow
 from prefect.runtime import flow_run
 
-from uncloak.tasks.faults import failure, full_disk_errors
-from uncloak.tasks.ingesting import read_files, store_posts
-from uncloak.tasks.registry import Registry, Version
-from uncloak.tasks.reporting import publish_report
-from uncloak.tasks.scoring import export_scores, record_night, score_backlogs
-from uncloak.tasks.upkeep import tidy
-from uncloak.warehouse.backlog import Scope
+from uncloak.tasks.nightly.faults import failure, full_disk_errors
+from uncloak.tasks.nightly.ingest import read_files, store_posts
+from uncloak.tasks.nightly.maintain import tidy
+from uncloak.tasks.nightly.score import export_scores, record_night, score_backlogs
+from uncloak.tasks.registry.versions import Registry, Version
+from uncloak.tasks.report.publish import publish_report
+from uncloak.warehouse.crawl.ingest import Counts, Staged, deliveries, delivery, input_files
+from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.current import record_champions
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.ingest import Counts, Staged, deliveries, delivery, input_files
-from uncloak.warehouse.nights import add_problems
-from uncloak.warehouse.posts import ReadOptions
+from uncloak.warehouse.scores.backlog import Scope
+from uncloak.warehouse.scores.nights import add_problems
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.store import Warehouse
+from uncloak.warehouse.storage.store import Warehouse
 
 log = logging.getLogger(__name__)
 

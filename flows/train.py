@@ -5,18 +5,18 @@ from pathlib import Path
 
 from prefect import flow
 
-from uncloak.flows.retraining import requests_for
+from uncloak.flows.requests import requests_for
 from uncloak.models.bundle import Bundle
-from uncloak.models.recipe_files import check_name
-from uncloak.tasks import tracking
-from uncloak.tasks.preparing import prepare
-from uncloak.tasks.proxies import settle_proxy_source
-from uncloak.tasks.registry import Registry
+from uncloak.models.recipes.load import check_name
+from uncloak.tasks.prepare.job import prepare
+from uncloak.tasks.prepare.proxy_labels import settle_proxy_source
+from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.request import Plan, Request
-from uncloak.tasks.training import Registered, register_bundle, train_bundle
+from uncloak.tasks.versions.train import Registered, register_bundle, train_bundle
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.store import waiting_lock
+from uncloak.warehouse.storage.store import waiting_lock
 
 
 @flow(name="train-model", persist_result=False)

@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.job import Job
-from uncloak.models.metrics import measure
-from uncloak.models.training import train
-from uncloak.warehouse import tables
-from uncloak.warehouse.atomic import atomic
+from uncloak.models.metrics.measures import measure
+from uncloak.models.training.job_to_bundle import train
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.records import SIDES
+from uncloak.warehouse.storage.atomic import atomic
+from uncloak.warehouse.tables import specs as tables
 
 PREDICTIONS = pa.schema(
     [("text", tables.TEXT), ("score", pa.float64()), ("spans", tables.SPANS), ("quads", tables.QUADS)]

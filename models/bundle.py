@@ -11,20 +11,20 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
-from uncloak.models.cascade import Cascade, FastTier
-from uncloak.models.encoder import Encoder
-from uncloak.models.families import FAMILIES, student_of
-from uncloak.models.family import Family
+from uncloak.models.encoders.backbone import Encoder
+from uncloak.models.families.base import Family
+from uncloak.models.families.registry import FAMILIES, student_of
 from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.job import Lineage
-from uncloak.models.metrics import Metrics
-from uncloak.models.recipe import Recipe
-from uncloak.models.recipe_files import recipe_from
-from uncloak.models.scorer import Scorer
+from uncloak.models.metrics.measures import Metrics
+from uncloak.models.recipes.load import recipe_from
+from uncloak.models.recipes.schema import Recipe
+from uncloak.models.scoring.cascade import Cascade, FastTier
+from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.thresholds import Thresholds
-from uncloak.warehouse.atomic import atomic
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.fingerprint import file_sha256
+from uncloak.warehouse.storage.atomic import atomic
 
 FORMAT_VERSION = 3
 """Each format only adds to the one before."""

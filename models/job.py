@@ -7,13 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from uncloak.models.recipe import Recipe
-from uncloak.models.recipe_files import recipe_from
-from uncloak.warehouse.assets import Assets
+from uncloak.models.recipes.load import recipe_from
+from uncloak.models.recipes.schema import Recipe
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.examples import read_examples, read_variants
+from uncloak.warehouse.inputs.examples import read_examples, read_variants
+from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.inputs.windows import Features, read_glyphs
 from uncloak.warehouse.records import Annotation, Example, Split, Variant
-from uncloak.warehouse.windows import Features, read_glyphs
 
 
 @dataclass(frozen=True)

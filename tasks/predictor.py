@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from uncloak.features.featurizer import Featurizer
 from uncloak.models.bundle import Bundle
-from uncloak.models.cascade import Audit
 from uncloak.models.hardware import Hardware
-from uncloak.warehouse import tables
+from uncloak.models.scoring.cascade import Audit
+from uncloak.warehouse.inputs.windows import Features
 from uncloak.warehouse.records import Annotation, Example, Hit
-from uncloak.warehouse.windows import Features
+from uncloak.warehouse.tables import specs as tables
 
 VERDICTS = pa.schema([(column.name, column.type) for column in tables.VERDICT])
 PIECE_CHARACTERS = 70_000

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from uncloak.models.recipe import Recipe
-from uncloak.models.recipe_files import check_name, load_recipe
-from uncloak.warehouse.corpora import CORPORA, corpus_names
-from uncloak.warehouse.downloads import SOURCES
+from uncloak.models.recipes.load import check_name, load_recipe
+from uncloak.models.recipes.schema import Recipe
+from uncloak.warehouse.datasets.corpora import CORPORA, corpus_names
+from uncloak.warehouse.datasets.downloads import SOURCES
+from uncloak.warehouse.datasets.own_file import OWN_CORPUS
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.labelled import OWN_CORPUS
+from uncloak.warehouse.files.read import check_readable
 from uncloak.warehouse.licences import OWN, strictest
-from uncloak.warehouse.reading import check_readable
 
 
 @dataclass(frozen=True)

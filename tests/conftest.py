@@ -1,7 +1,7 @@
 import os
 import tempfile
 
-from uncloak.tasks.environment import configure
+from uncloak.tasks.servers.environment import configure
 from uncloak.warehouse.settings import Settings
 
 # Prefect and MLflow read the environment on import, so it is cleaned before anything else loads.
@@ -12,13 +12,13 @@ _BASE = tempfile.TemporaryDirectory(prefix="uncloak-tests-")
 os.environ.update(CLEAN_ENVIRONMENT, UNCLOAK_HOME=_BASE.name)
 configure(Settings.from_env())
 
-import backbones  # noqa: E402
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 import torch  # noqa: E402
 from prefect.testing.utilities import prefect_test_harness  # noqa: E402
 
-from uncloak.warehouse.store import Warehouse  # noqa: E402
+from support import backbones  # noqa: E402
+from uncloak.warehouse.storage.store import Warehouse  # noqa: E402
 
 hypothesis.settings.register_profile(
     "seeded",

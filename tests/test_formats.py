@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import polars as pl
 import pyarrow.parquet as pq
-from jobs import make_job, request
 
+from support.jobs import make_job, request
 from uncloak.models.hardware import Hardware
-from uncloak.models.training import train
+from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks.predictor import Predictor
-from uncloak.warehouse import tables
 from uncloak.warehouse.fingerprint import fingerprint
-from uncloak.warehouse.spec import VERSION_KEY
+from uncloak.warehouse.storage.spec import VERSION_KEY
+from uncloak.warehouse.tables import specs as tables
 
 FP32 = Hardware.choose("cpu", "fp32")
 NEW_COLUMNS = {tables.SPLITS: ["bio", "lang", "term", "group"], tables.FEATURES: ["sound_ids", "heard_ids"]}

@@ -5,8 +5,8 @@ import tomllib
 from dataclasses import asdict
 from pathlib import Path
 
-from uncloak.models.recipe_files import load_recipe
-from uncloak.warehouse.dictionary import data_dictionary
+from uncloak.models.recipes.load import load_recipe
+from uncloak.warehouse.data_dictionary import data_dictionary
 
 ROOT = Path(__file__).parents[1]
 

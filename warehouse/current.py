@@ -6,12 +6,12 @@ from datetime import UTC, datetime
 import polars as pl
 import pyarrow as pa
 
-from uncloak.warehouse import tables
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.spec import Column, TableSpec
-from uncloak.warehouse.store import Warehouse
-from uncloak.warehouse.tables import POST
+from uncloak.warehouse.storage.spec import Column, TableSpec
+from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.specs import POST
 
 CHAMPIONS = TableSpec(
     "champions",

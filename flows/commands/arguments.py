@@ -43,7 +43,7 @@ def request_of(
 
 def start() -> Settings:
     """Set the libraries up, and leave the terminal to our own progress lines. Prefect's log goes to its UI."""
-    from uncloak.tasks.environment import configure
+    from uncloak.tasks.servers.environment import configure
 
     settings = Settings.from_env()
     configure(settings)

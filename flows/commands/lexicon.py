@@ -29,9 +29,9 @@ def build_lexicon(recipe: RecipeName, corpus: Corpus = None, data: Data = None, 
 @app.command("list")
 def list_lexicons() -> None:
     """List the stored versions."""
-    from uncloak.flows.lexicon_display import show_lexicons
-    from uncloak.warehouse.store import Warehouse
-    from uncloak.warehouse.tables import LEXICONS
+    from uncloak.flows.commands.display_lexicon import show_lexicons
+    from uncloak.warehouse.storage.store import Warehouse
+    from uncloak.warehouse.tables.specs import LEXICONS
 
     show_lexicons(Warehouse(Settings.from_env().home).files(LEXICONS))
 
@@ -44,8 +44,8 @@ def refresh(
     """Mine the scored crawl for new terms and variants."""
     settings = start()
     from uncloak.flows.lexicon import refresh_lexicon
-    from uncloak.warehouse.proposals import pending_proposals
-    from uncloak.warehouse.store import Warehouse
+    from uncloak.warehouse.review.term_proposals import pending_proposals
+    from uncloak.warehouse.storage.store import Warehouse
 
     refresh_lexicon(name=name, define=define)
     pending = len(pending_proposals(Warehouse(settings.home)))
@@ -55,8 +55,8 @@ def refresh(
 @app.command()
 def review(sheet: Sheet) -> None:
     """Write the undecided proposals to a sheet."""
-    from uncloak.lexicon_builder.term_sheets import export_sheet
-    from uncloak.warehouse.store import Warehouse
+    from uncloak.lexicon_builder.mining.term_sheets import export_sheet
+    from uncloak.warehouse.storage.store import Warehouse
 
     count = export_sheet(Warehouse(Settings.from_env().home), sheet)
     print(f"Wrote {count:,} proposals. Put accept or reject under decision, then: uncloak lexicon import {sheet}")
@@ -65,8 +65,8 @@ def review(sheet: Sheet) -> None:
 @app.command("import")
 def import_decisions(sheet: Sheet, name: OneModel = None) -> None:
     """Record a sheet's decisions, and apply them."""
-    from uncloak.lexicon_builder.term_sheets import import_sheet
-    from uncloak.warehouse.store import Warehouse
+    from uncloak.lexicon_builder.mining.term_sheets import import_sheet
+    from uncloak.warehouse.storage.store import Warehouse
 
     accepted = import_sheet(Warehouse(start().home), sheet)["accepted"]
     print(f"Recorded {accepted.sum():,} accepted and {(~accepted).sum():,} rejected terms.")
@@ -81,7 +81,7 @@ def apply(name: OneModel = None) -> None:
 
 
 def _apply(name: str | None) -> None:
-    from uncloak.flows.display import show_registered
+    from uncloak.flows.commands.display import show_registered
     from uncloak.flows.lexicon import apply_lexicon
 
     for registered in (versions := apply_lexicon(name)):
@@ -96,10 +96,10 @@ def diff(
     new: Annotated[str | None, Argument(help="The same.")] = None,
 ) -> None:
     """Show what changed from OLD to NEW. Given one model, or none for the champions, since the version before."""
-    from uncloak.flows.lexicon_display import show_difference
+    from uncloak.flows.commands.display_lexicon import show_difference
 
     settings = start()
-    from uncloak.tasks.lexicon_versions import find_lexicon, latest_changes
+    from uncloak.tasks.versions.find_lexicon import find_lexicon, latest_changes
 
     if old and old.lower().endswith(".parquet") and not new:
         raise UncloakError("Give a second lexicon to compare this file with.")

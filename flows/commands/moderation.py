@@ -21,8 +21,8 @@ MOST = 10_000
 def report() -> None:
     """Write the morning report, as the nightly does."""
     settings = start()
-    from uncloak.tasks.report import write_report
-    from uncloak.warehouse.store import Warehouse
+    from uncloak.tasks.report.render import write_report
+    from uncloak.warehouse.storage.store import Warehouse
 
     with Warehouse(settings.home).lock():
         print(write_report(settings))
@@ -38,8 +38,8 @@ def export_review(
 ) -> None:
     """Write a sheet of flagged, least sure and random posts."""
     settings = start()
-    from uncloak.warehouse.review_export import Quotas, export_sheet
-    from uncloak.warehouse.store import Warehouse
+    from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
+    from uncloak.warehouse.storage.store import Warehouse
 
     counts = export_sheet(Warehouse(settings.home), sheet, Quotas(flagged, unsure, random), lang)
     print(f"Wrote {', '.join(f'{count:,} {why}' for why, count in counts.items())} posts to {sheet}")
@@ -50,8 +50,8 @@ def export_review(
 def import_review(sheet: Sheet) -> None:
     """Store a sheet's verdicts, for the next retraining and for calibration."""
     settings = start()
-    from uncloak.warehouse.review_import import import_sheet
-    from uncloak.warehouse.store import Warehouse
+    from uncloak.warehouse.review.import_sheet import import_sheet
+    from uncloak.warehouse.storage.store import Warehouse
 
     found = import_sheet(Warehouse(settings.home), sheet)
     print(f"Stored {found.stored:,} verdicts; {found.unchanged:,} were there already, {found.blank:,} rows had none.")
@@ -73,7 +73,7 @@ def calibrate(
         raise UncloakError(f"--precision takes a share between 0 and 1, such as 0.8, not {precision:g}.")
     start()
     from uncloak.flows.calibrate import calibrate_model
-    from uncloak.flows.display import show_decision
+    from uncloak.flows.commands.display import show_decision
 
     show_decision(calibrate_model(model, precision))
 
@@ -82,7 +82,7 @@ def calibrate(
 def promote(model: Model) -> None:
     """Make a version the champion, whatever the comparison said."""
     settings = start()
-    from uncloak.tasks.champions import Champions
+    from uncloak.tasks.registry.champions import Champions
 
     champions = Champions(settings)
     with champions.lock():
@@ -95,7 +95,7 @@ def promote(model: Model) -> None:
 def rollback(name: Annotated[str, Argument(help="A registered model, such as vi-spans.")]) -> None:
     """Return to the champion before this one."""
     settings = start()
-    from uncloak.tasks.champions import Champions
+    from uncloak.tasks.registry.champions import Champions
 
     champions = Champions(settings)
     with champions.lock():

@@ -17,10 +17,10 @@ def estimate(
     lang: Annotated[str, Option(help="The language of rows that name none.")] = "en",
 ) -> None:
     """Say what labelling a file would cost. Nothing is sent."""
-    from uncloak.lexicon_builder import labeller
-    from uncloak.lexicon_builder.endpoint import Endpoint
-    from uncloak.lexicon_builder.proxy import proxy_questions
-    from uncloak.warehouse.labelled import read_labelled
+    from uncloak.lexicon_builder.llm import client as labeller
+    from uncloak.lexicon_builder.llm.endpoint import Endpoint
+    from uncloak.lexicon_builder.llm.proxy_labels import proxy_questions
+    from uncloak.warehouse.datasets.own_file import read_labelled
 
     endpoint = Endpoint.from_env()
     posts = [(post.text, post.bio, post.lang or lang) for post in read_labelled(file, "labels", context=True)]
@@ -38,7 +38,7 @@ def estimate(
 @app.command()
 def purge() -> None:
     """Delete all proxy labels, the LLM's other answers, and unfinished training jobs that hold labels."""
-    from uncloak.lexicon_builder import private
+    from uncloak.lexicon_builder.llm import private_store as private
 
     settings = Settings.from_env()
     print(f"Deleted {private.purge(settings):,} files in {settings.home / private.FOLDER}.")

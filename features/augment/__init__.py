@@ -1,0 +1,1 @@
+"""Makes extra texts for training."""

@@ -1,0 +1,1 @@
+"""Finds a lexicon's terms in posts."""

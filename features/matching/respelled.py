@@ -1,0 +1,105 @@
+"""Finds a lexicon's terms in disguise. Time is linear in the text: two automata, and a bounded look at each match."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+import numpy as np
+import regex
+from ahocorasick_rs import AhoCorasick
+
+from uncloak.features.channels.hsd_mask import worth_reporting
+from uncloak.features.lang.zh.shapes import Shapes
+from uncloak.features.matching.exact import Match, inside_spelled_words
+from uncloak.features.matching.guards import heard_disguise, spelled_disguise
+from uncloak.features.matching.spellings import BREAK, SHAPE, SOUND, by_shape, by_sound
+from uncloak.features.text.normalize import code_points, text_of
+from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Entry
+
+LONGEST = 200
+"""Characters that one disguised term can stretch over."""
+_REPEATS = regex.compile(r"([a-z])\1+")
+
+
+class Pattern(NamedTuple):
+    entry: Entry
+    spelling: str
+    disguise: str | None
+
+
+Candidates = Iterator[tuple[int, int, list[Pattern]]]
+
+
+class _Patterns:
+    def __init__(self, patterns: Iterable[tuple[str, Pattern]]) -> None:
+        by_key: dict[str, dict[str, Pattern]] = defaultdict(dict)
+        for key, pattern in patterns:
+            if key:
+                by_key[key].setdefault(pattern.entry.term, pattern)
+        self._patterns = [list(namesakes.values()) for namesakes in by_key.values()]
+        self._automaton = AhoCorasick(list(by_key))
+
+    def find(self, text: str, starts: Array, ends: Array, inside: Array) -> Candidates:
+        """Matches in a respelled text, in the offsets of the one it came from. They cut no character or word of it."""
+        numbers, first, after = np.array(self._automaton.find_matches_as_indexes(text, True), int).reshape(-1, 3).T
+        edges = np.append(np.diff(starts, prepend=-1) > 0, True)
+        whole = edges[first] & edges[after] & (ends[after - 1] - starts[first] <= LONGEST)
+        whole &= ~(inside[starts[first]] | inside[ends[after - 1]])
+        for number, start, end in np.stack([numbers, starts[first], ends[after - 1]], 1)[whole].tolist():
+            yield start, end, self._patterns[number]
+
+
+class DisguiseMatcher:
+    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes) -> None:
+        entries = [e for e in lexicon if e.form == "phrase" or (e.form == "syllable" and worth_reporting(e))]
+        entries = [entry for entry in entries if any(map(str.isalpha, entry.term))]
+        self._everyday = {entry.term for entry in lexicon if entry.form == "everyday"} | {e.term for e in entries}
+        self._shapes = _Patterns(
+            (key, Pattern(entry, spelling, disguise))
+            for entry in entries
+            for spelling, disguise in by_shape(entry, shapes)
+            for key in _unstretched(spelling)
+        )
+        self._sounds = _Patterns((s, Pattern(entry, s, d)) for entry in entries for s, d in by_sound(entry))
+
+    def matches(self, folded: Sequence[str]) -> list[list[Match]]:
+        """For each text, which has been through `FOLDED`. A term that is spelled as listed is not among them."""
+        text = BREAK.join(folded)
+        inside = inside_spelled_words(text)
+        firsts = list(accumulate((len(post) + 1 for post in folded), initial=0))
+        post_at = np.repeat(np.arange(len(folded)), np.diff(firsts))
+        found: list[dict[tuple[int, int, str], Match]] = [{} for _ in folded]
+        for by_ear, candidates in enumerate((self._by_shape(text, inside), self._by_sound(text, inside))):
+            for start, end, patterns in candidates:
+                if text[start:end] in self._everyday:
+                    continue
+                post = post_at[start]
+                here = folded[post], start - firsts[post], end - firsts[post]
+                for entry, spelling, hint in patterns:
+                    name = (
+                        heard_disguise(*here, entry, hint) if by_ear else spelled_disguise(*here, entry, spelling, hint)
+                    )
+                    if name:
+                        found[post].setdefault((start, end, entry.term), Match(*here[1:], entry, name))
+        return [list(matches.values()) for matches in found]
+
+    def _by_shape(self, text: str, inside: Array) -> Candidates:
+        shape, origins = SHAPE.origins(text)
+        if not shape:
+            return iter(())
+        codes = code_points(shape)
+        repeats = (np.diff(codes) == 0) & (np.diff(origins) <= 1) & (ord("a") <= codes[1:]) & (codes[1:] <= ord("z"))
+        first, last = np.append(True, ~repeats), np.append(~repeats, True)
+        return self._shapes.find(text_of(codes[first]), origins[first], origins[last] + 1, inside)
+
+    def _by_sound(self, text: str, inside: Array) -> Candidates:
+        sound, origins = SOUND.origins(text)
+        return self._sounds.find(sound, origins, origins + 1, inside)
+
+
+def _unstretched(spelling: str) -> set[str]:
+    """Its shape with each repeated letter once: written with its spaces, and without them."""
+    words = [word.translate(SHAPE) for word in spelling.split()]
+    return {"".join(_REPEATS.sub(r"\1", word) for word in words), _REPEATS.sub(r"\1", "".join(words))}

@@ -1,0 +1,1 @@
+"""Characters, normal forms and syllables, in any language."""

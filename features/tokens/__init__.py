@@ -1,0 +1,1 @@
+"""From text to a backbone's tokens, with offsets."""

@@ -1,0 +1,77 @@
+"""Tokens with their offsets, for one post and for many."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Self
+
+import numpy as np
+
+from uncloak.features.text.segment import Extent
+from uncloak.warehouse.inputs.windows import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    """A whole post, without special tokens. A token that is only a space marker has `starts` = `ends`."""
+
+    ids: Array
+    starts: Array
+    ends: Array
+
+    def covering(self, start: int, end: int) -> Array:
+        """Positions of the tokens that overlap the characters from `start` to `end`."""
+        near = np.arange(self.ends.searchsorted(start, "right"), self.starts.searchsorted(end))
+        return near[self.ends[near] > self.starts[near]]
+
+
+@dataclass(frozen=True, slots=True)
+class TokenStream:
+    """Many posts' tokens, end to end, so that work on them is done once and not for each post."""
+
+    ids: Array
+    starts: Array
+    ends: Array
+    bounds: Array
+
+    @classmethod
+    def of(cls, posts: Sequence[Tokens]) -> Self:
+        ids, starts, ends = (np.concatenate([getattr(post, name) for post in posts]) for name in Tokens.__slots__)
+        return cls(ids, starts, ends, bounds_of(len(post.ids) for post in posts))
+
+    def post(self, number: int) -> Tokens:
+        extent = slice(self.bounds[number], self.bounds[number + 1])
+        return Tokens(self.ids[extent], self.starts[extent], self.ends[extent])
+
+    def spread(self, per_post: Array) -> Array:
+        return np.repeat(per_post, np.diff(self.bounds))
+
+    def by_first_character(self, texts: Sequence[str], values: Array) -> Array:
+        """`values` has an item per character of `texts`, end to end. A token that stands for none gets 0."""
+        places = self.starts + self.spread(bounds_of(map(len, texts))[:-1])
+        return np.append(values, 0).astype(np.int32)[np.where(self.ends > self.starts, places, -1)]
+
+    def blanks_moved_back(self, blank: Array) -> Self:
+        """A blank token stands where the last printed one of its post ended, and no token ends before that."""
+        floor = self.spread(np.arange(len(self.bounds) - 1) << 32)
+        reached = (np.maximum.accumulate(floor + np.where(blank, 0, self.ends)) - floor).astype(np.int32)
+        return type(self)(self.ids, np.where(blank, reached, self.starts), reached, self.bounds)
+
+    def widened(self, units: Sequence[Sequence[Extent]]) -> Self:
+        """Each token with the extent of the syllable or word that it starts in."""
+        firsts, floors = bounds_of(map(len, units)), np.arange(len(units)) << 32
+        extents = pairs_of(chain(*units, [(0, 0)]))  # The last stands in where a post has none.
+        keys = extents[0, :-1] + np.repeat(floors, np.diff(firsts))
+        unit = np.maximum(keys.searchsorted(self.starts + self.spread(floors), "right") - 1, self.spread(firsts[:-1]))
+        starts, ends = np.where(unit < self.spread(firsts[1:]), extents[:, unit], (self.starts, self.ends))
+        wide = type(self)(self.ids, np.minimum(starts, self.starts), np.maximum(ends, self.ends), self.bounds)
+        return wide.blanks_moved_back(self.ends <= self.starts)
+
+
+def bounds_of(sizes: Iterable[int]) -> Array:
+    return np.cumsum([0, *sizes])
+
+
+def pairs_of(extents: Iterable[Extent]) -> Array:
+    """Their starts, and their ends."""
+    return np.fromiter(chain.from_iterable(extents), np.int32).reshape(-1, 2).T.copy()

@@ -1,0 +1,83 @@
+"""A backbone's tokens, with offsets into the original text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from transformers import AutoTokenizer
+
+from uncloak.features.lang.zh.sounds import emoji_word
+from uncloak.features.text.letters import plain_letter, simplified
+from uncloak.features.text.normalize import COMPOSED, LOWERED, Aligned, Respelling, code_points
+from uncloak.features.text.segment import Extent
+from uncloak.features.tokens.stream import Tokens, TokenStream, bounds_of
+from uncloak.features.tokens.subwords import splitter
+from uncloak.warehouse.errors import UncloakError, backbone_errors
+from uncloak.warehouse.fingerprint import fingerprint
+from uncloak.warehouse.inputs.recipe_sections import FeatureSettings
+
+_PLAIN = {
+    "letters": Respelling(plain_letter),
+    "chinese": Respelling(lambda c: simplified(emoji_word(c) if emoji_word(c) != c else plain_letter(c))),
+}
+
+
+class Tokenizer:
+    def __init__(self, backbone: str | Path, settings: FeatureSettings) -> None:
+        with backbone_errors(backbone):
+            self._inner: Any = AutoTokenizer.from_pretrained(backbone)
+        self._normalizer = LOWERED if settings.lowercase else COMPOSED
+        self._plain = _PLAIN.get(settings.plain)
+        self.specials: tuple[int, int] = self._inner.cls_token_id, self._inner.sep_token_id
+        if None in self.specials:
+            raise UncloakError(f"The tokenizer of {backbone} names no cls_token or no sep_token.")
+        self.has_offsets: bool = self._inner.is_fast
+        self._split = splitter(self._inner.backend_tokenizer) if self.has_offsets else None
+
+    def save(self, folder: Path) -> None:
+        self._inner.save_pretrained(folder)
+
+    def fingerprint(self) -> str:
+        if self.has_offsets:
+            return fingerprint(self._inner.backend_tokenizer.to_str())
+        return fingerprint(self._inner.get_vocab(), list(getattr(self._inner, "bpe_ranks", ())))
+
+    def vocabulary(self) -> list[str]:
+        return [token or "" for token in self._inner.convert_ids_to_tokens(list(range(len(self._inner))))]
+
+    def encode(self, texts: Sequence[str], units: Sequence[Sequence[Extent]] | None) -> TokenStream:
+        """With `units`, each token takes the extent of the syllable or word that it is part of."""
+        if not self._split:
+            assert units is not None
+            return TokenStream.of(list(map(self._unit_by_unit, texts, units)))
+        aligned = self._normalized(texts)
+        stream = _located(self._split([post.text for post in aligned]), aligned)
+        return stream if units is None else stream.widened(units)
+
+    def _normalized(self, texts: Sequence[str]) -> list[Aligned]:
+        aligned = list(map(self._normalizer.align, texts))
+        return aligned if self._plain is None else list(self._plain.after(aligned))
+
+    def _unit_by_unit(self, text: str, units: Sequence[Extent]) -> Tokens:
+        """PhoBERT's tokenizer reports no offsets, and expects the syllables of a word joined by underscores."""
+        rows = []
+        for (start, end), unit in zip(units, self._normalized([text[slice(*unit)] for unit in units]), strict=True):
+            pieces = self._inner.tokenize("_".join(unit.text.split()), split_special_tokens=True)
+            rows += [(token, start, end) for token in self._inner.convert_tokens_to_ids(pieces)]
+        return Tokens(*np.array(rows, np.int32).reshape(-1, 3).T)
+
+
+def _located(tokens: TokenStream, aligned: Sequence[Aligned]) -> TokenStream:
+    """Trims the spaces off each token's offsets, and maps them back to the original."""
+    starts, ends, bounds = tokens.starts, tokens.ends, tokens.bounds.tolist()
+    characters = code_points("".join(post.text for post in aligned))
+    shift = tokens.spread(bounds_of(len(post.text) for post in aligned)[:-1])
+    printed = np.append(np.flatnonzero(~np.strings.isspace(characters.view("U1"))), len(characters))
+    starts[:] = np.minimum(printed[printed.searchsorted(starts + shift)] - shift, ends)
+    blank = starts == ends
+    for post, first, after in zip(aligned, bounds, bounds[1:], strict=False):
+        if not isinstance(post.starts, range) and first < after:
+            starts[first:after] = np.take(post.starts, starts[first:after], mode="clip")
+            ends[first:after] = np.take(post.ends, ends[first:after] - 1, mode="clip")
+    return tokens.blanks_moved_back(blank)

@@ -1,0 +1,53 @@
+"""Commands that score posts, once or on a schedule."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from uncloak.flows.commands.arguments import start
+from uncloak.warehouse.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def score(
+    paths: Annotated[
+        list[Path] | None, Argument(help="Files, folders or globs. Default: the inbox.", resolve_path=True)
+    ] = None,
+    model: Annotated[str | None, Option(help="Score with this model only: NAME, NAME@ALIAS or NAME/VERSION.")] = None,
+    lang: Annotated[str | None, Option(help="The language of posts that do not state one. Default: detect.")] = None,
+    source: Annotated[str | None, Option(help="The source of posts that do not state one.")] = None,
+    text_column: Annotated[str | None, Option(help="The column that holds the text.")] = None,
+    id_column: Annotated[str | None, Option(help="The column that holds the post's id.")] = None,
+    out: Annotated[
+        Path | None, Option(help="Also write these posts' scores to a Parquet file.", resolve_path=True)
+    ] = None,
+    budget_minutes: Annotated[
+        float | None, Option(min=0, help="Score the newest posts for this long, and leave the rest for the next run.")
+    ] = None,
+) -> None:
+    """Ingest posts, then score what the champions have not scored."""
+    start()
+    from uncloak.tasks.servers.environment import wake_prefect
+    from uncloak.warehouse.crawl.ingest import input_files
+
+    input_files(paths or ())  # A mistyped path should not wait for Prefect to start.
+    wake_prefect()
+    from uncloak.flows.score import score_posts
+
+    given = [str(path) for path in paths or ()]
+    score_posts(given, model, lang, source, text_column, id_column, str(out) if out else None, budget_minutes)
+
+
+@app.command()
+def up(
+    prefect_port: Annotated[int, Option(min=1, max=65535)] = 4200,
+    mlflow_port: Annotated[int, Option(min=1, max=65535)] = 5000,
+) -> None:
+    """Serve Prefect, the deployments with the nightly schedule, and the MLflow UI, on loopback."""
+    from uncloak.flows.commands import up as serving
+
+    serving.up(Settings.from_env(), prefect_port, mlflow_port)

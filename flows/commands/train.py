@@ -1,0 +1,107 @@
+"""Commands that make and measure models."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from uncloak.flows.commands.arguments import (
+    Backbone,
+    Corpus,
+    Data,
+    Model,
+    Name,
+    Overrides,
+    RecipeName,
+    request_of,
+    start,
+)
+
+app = typer.Typer()
+
+
+@app.command()
+def train(
+    recipe: RecipeName,
+    corpus: Corpus = None,
+    data: Data = None,
+    backbone: Backbone = None,
+    name: Name = None,
+    overrides: Overrides = None,
+) -> None:
+    """Split, build the lexicon and features, train, evaluate and register."""
+    request = request_of(recipe, corpus, data, backbone, name, overrides)
+    start()
+    from uncloak.flows.commands.display import show_registered
+    from uncloak.flows.train import train_model
+
+    for registered in train_model(**vars(request)):
+        show_registered(registered)
+
+
+@app.command()
+def features(
+    recipe: RecipeName,
+    out: Annotated[Path, Option(help="A new folder.", resolve_path=True)],
+    corpus: Corpus = None,
+    data: Data = None,
+    backbone: Backbone = None,
+    name: Name = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write a training job for a separate GPU box."""
+    request = request_of(recipe, corpus, data, backbone, name, overrides)
+    start()
+    from uncloak.flows.train import export_features
+
+    export_features(request, out)
+    print(f"Train it with: python -m uncloak.models train {out} --out BUNDLE")
+
+
+@app.command()
+def register(bundle: Annotated[Path, Argument(resolve_path=True)], name: Name = None) -> None:
+    """Register a bundle that was trained elsewhere."""
+    start()
+    from uncloak.flows.commands.display import show_registered
+    from uncloak.flows.train import register_model
+
+    show_registered(register_model(bundle, name))
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    corpus: Corpus = None,
+    data: Data = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Measure a registered model on test posts."""
+    settings = start()
+    from uncloak.flows.commands.display import show_figures
+    from uncloak.tasks.versions import evaluate as evaluation
+
+    figures = evaluation.evaluate(model, corpus, str(data) if data else None, settings)
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        show_figures({"value": figures})
+
+
+@app.command()
+def crossvalidate(
+    recipe: RecipeName,
+    corpus: Corpus = None,
+    data: Data = None,
+    backbone: Backbone = None,
+    overrides: Overrides = None,
+    folds: Annotated[int, Option(min=0, help="0 keeps the recipe's own split.")] = 5,
+    seeds: Annotated[int, Option(min=1)] = 1,
+) -> None:
+    """Train once for each fold and seed, and report mean and spread. Nothing is registered."""
+    request = request_of(recipe, corpus, data, backbone, None, overrides)
+    start()
+    from uncloak.flows.crossvalidate import cross_validate
+
+    print(json.dumps(cross_validate(request, folds, seeds), indent=2))

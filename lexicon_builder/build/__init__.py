@@ -1,0 +1,1 @@
+"""Builds a lexicon from word lists and training posts."""

@@ -1,0 +1,1 @@
+"""Asks an LLM for proxy labels and definitions."""

@@ -1,0 +1,1 @@
+"""Finds new terms in the scored crawl."""

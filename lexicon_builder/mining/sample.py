@@ -1,0 +1,86 @@
+"""From the scored crawl to proposals: samples it, mines the sample and points to example posts."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+
+import polars as pl
+
+from uncloak.features.text.normalize import term_of
+from uncloak.lexicon_builder.mining.rank import Miner
+from uncloak.warehouse.current import current_posts, production_scores
+from uncloak.warehouse.records import Entry
+from uncloak.warehouse.review.term_proposals import decisions
+from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.specs import POST
+
+RECENT = timedelta(days=7)
+STRATUM_CHARACTERS = 1_500_000
+POST_CHARACTERS = 2_000
+
+_STRATUM = ("recent", "flagged")
+
+
+def sample_crawl(warehouse: Warehouse, lang: str) -> pl.DataFrame:
+    """Distinct scored texts, up to a budget each for the recent and the earlier, the flagged and the unflagged.
+
+    Flagged posts are rare, so a plain sample of a large crawl would lose most of the slang.
+    """
+    chosen = (
+        _scored_inputs(warehouse, lang)
+        .sort("input_hash")  # Hashes: a fixed, random order.
+        .with_columns(recent=pl.col("when") > pl.col("when").max() - RECENT)
+        .with_columns(taken=pl.col("size").cum_sum().over(_STRATUM) <= STRATUM_CHARACTERS)
+        .with_columns(weight=(1 / pl.col("taken").mean()).over(_STRATUM))
+        .filter("taken")
+        .lazy()
+    )
+    # Texts and hits are fetched last and for the sample alone: those of the whole crawl would take gigabytes.
+    texts = current_posts(warehouse).select(*POST, pl.col("text").str.head(POST_CHARACTERS))
+    hits = warehouse.scan(tables.SCORES).select(*tables.SCORES.key, "lexicon_hits")
+    sample = texts.join(hits.join(chosen, on=tables.SCORES.key), on=POST)
+    return sample.collect(engine="streaming").sort(POST)
+
+
+def _scored_inputs(warehouse: Warehouse, lang: str) -> pl.DataFrame:
+    """For each distinct text, the strongest verdict of the models in production and the latest post."""
+    scores = production_scores(warehouse).select(*tables.SCORES.key, "score", "flagged").drop_nulls()
+    when = pl.min_horizontal("created_at", "ingested_at")  # A date in the future must not become the crawl's end.
+    size = pl.col("text").str.len_chars().clip(upper_bound=POST_CHARACTERS)
+    posts = current_posts(warehouse).filter(lang=lang).select(*POST, "input_hash", when=when, size=size)
+    scored = posts.collect(engine="streaming").join(scores.collect(engine="streaming"), on=[*POST, "input_hash"])
+    return scored.sort("flagged", "score", "when", *POST).unique("input_hash", keep="last")
+
+
+def mine_crawl(warehouse: Warehouse, lang: str, lexicon: Sequence[Entry]) -> pl.DataFrame | None:
+    """New terms, then the disguises that the matcher already sees through. None if no post has been scored."""
+    posts = sample_crawl(warehouse, lang)
+    if posts.is_empty():
+        return None
+    groups = {entry.term: list(entry.categories) for entry in lexicon if entry.form == "phrase"}
+    settled = {entry.term for entry in lexicon if entry.form == "allowed"}
+    settled |= set(decisions(warehouse).filter(lang=lang)["term"])
+    spellings, miner = _spellings(posts, settled), Miner(posts)
+    new = miner.new_terms(groups, settled | {spelling for spelling, _ in spellings})
+    plain = {spelling for spelling, term in spellings if spelling == term}
+    variants = miner.variants({pair: found for pair, found in spellings.items() if pair[0] not in plain})
+    proposals = pl.concat([new, variants])
+    references = posts.select(POST).to_struct()
+    return proposals.with_row_index("rank", 1).with_columns(
+        lang=pl.lit(lang),
+        examples=pl.Series([references[rows] for rows in proposals["examples"]], dtype=pl.List(references.dtype)),
+        categories=pl.Series([groups.get(term, []) for term in proposals["variant_of"]], dtype=pl.List(pl.String)),
+        definition=pl.lit(None, pl.String),
+        labelled_by=pl.lit(None, pl.String),
+    )
+
+
+def _spellings(posts: pl.DataFrame, settled: Collection[str]) -> dict[tuple[str, str], list[int]]:
+    """The posts with each (spelling, term) among the hits. Those of a dictionary count too: they are shown already."""
+    hits = posts.with_row_index("post").select("post", "lexicon_hits").explode("lexicon_hits").unnest("lexicon_hits")
+    found: dict[tuple[str, str], set[int]] = defaultdict(set)
+    for post, text, term, disguise in hits.drop_nulls("term").select("post", "text", "term", "disguise").iter_rows():
+        if (spelling := term_of(text) if disguise else term) not in settled:
+            found[spelling, term].add(post)
+    return {pair: sorted(rows) for pair, rows in found.items()}

@@ -1,0 +1,74 @@
+"""The fast tier's encoder: a few convolutions over the full model's own word embeddings."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from uncloak.models.encoders.batch import Batch
+
+WIDTH = 192
+DILATIONS = (1, 2, 1, 4)
+
+
+class Block(nn.Module):
+    def __init__(self, dilation: int) -> None:
+        super().__init__()
+        self.dilation = dilation
+        self.norm = nn.LayerNorm(WIDTH)
+        self.local = nn.Linear(3 * WIDTH, WIDTH)
+        self.whole = nn.Linear(WIDTH, WIDTH, bias=False)
+
+    def forward(self, hidden: Tensor, real: Tensor) -> Tensor:
+        """A convolution of width three, and each token hears of the whole window."""
+        normed = self.norm(hidden) * real
+        wide = nn.functional.pad(normed, (0, 0, self.dilation, self.dilation))
+        neighbours = torch.cat([wide[:, : normed.size(1)], normed, wide[:, 2 * self.dilation :]], dim=-1)
+        return hidden + nn.functional.gelu(self.local(neighbours) + self.whole(_strongest(normed)))
+
+
+def _strongest(hidden: Tensor) -> Tensor:
+    """[B, L, W] to [B, 1, W]. Padding is zero, so it never wins."""
+    return hidden.amax(1, keepdim=True).relu()
+
+
+class StudentEncoder(nn.Module):
+    """Stands in for `Encoder` under any family's head, at a hundredth of its arithmetic."""
+
+    width = WIDTH
+
+    def __init__(self, words: nn.Embedding) -> None:
+        super().__init__()
+        self._borrowed = [words]  # In a list, so that it is neither trained nor saved again.
+        self.project = nn.Sequential(nn.LayerNorm(words.embedding_dim), nn.Linear(words.embedding_dim, WIDTH))
+        self.blocks = nn.ModuleList(map(Block, DILATIONS))
+        self.norm = nn.LayerNorm(WIDTH)
+        self.summary = nn.Sequential(nn.Linear(2 * WIDTH, WIDTH), nn.GELU())
+        self._int8: Callable[[Tensor, Batch], tuple[Tensor, Tensor]] | None = None
+
+    @property
+    def words(self) -> nn.Embedding:
+        return self._borrowed[0]
+
+    def narrow(self, precision: str) -> None:
+        """For scoring only. Autocast sees to bf16."""
+        if precision == "int8":
+            from uncloak.models.encoders.int8.student import Int8Convolutions  # Numba takes half a second to import.
+
+            self._int8 = Int8Convolutions(self)
+
+    def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:
+        """As `Encoder.forward`. The first token's place holds a summary of the window."""
+        words = self.words(batch.packed("input_ids"))
+        hidden, pooled = (self._int8 or self.convolve)(words if addend is None else words.add_(addend), batch)
+        summary = self.summary(pooled).float()[:, None]
+        return summary if first_only else torch.cat([summary, batch.pad(hidden.float())[:, 1:]], dim=1)
+
+    def convolve(self, words: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """[T, W], and each window's strongest and mean values, [B, 2W]."""
+        hidden, real = batch.pad(self.project(words)), batch.mask[..., None]
+        for block in self.blocks:
+            hidden = block(hidden, real)
+        hidden = self.norm(hidden) * real
+        pooled = torch.cat([_strongest(hidden)[:, 0], hidden.sum(1) / real.sum(1)], dim=-1)
+        return hidden.flatten(0, 1)[batch.places], pooled

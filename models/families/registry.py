@@ -1,0 +1,26 @@
+"""The supported families. docs/architecture.md says how to add one."""
+
+from dataclasses import replace
+
+from uncloak.models.encoders.student import StudentEncoder
+from uncloak.models.families.base import Family
+from uncloak.models.families.dual import DualEncoder
+from uncloak.models.families.pglhate import PGLHate
+from uncloak.models.families.slaf.model import SLAF
+from uncloak.models.families.vihateoff import ViHateOff
+from uncloak.models.recipes.schema import FamilyName, Stage
+
+FAMILIES: dict[FamilyName, type[Family]] = {
+    "vihateoff": ViHateOff,
+    "pglhate": PGLHate,
+    "slaf": SLAF,
+    "dual": DualEncoder,
+}
+
+
+def student_of(teacher: Family) -> Family:
+    """The same family on the student's encoder, with a recipe for training it."""
+    recipe, fast = teacher.recipe, teacher.recipe.fast
+    stage = Stage("task", ("encoder", "head"), fast.epochs, fast.epochs, fast.rate, fast.rate)
+    train = replace(recipe.train, batch_size=128, schedule="linear", warmup=0.06, adversarial=0.0, dropout=0.0)
+    return type(teacher)(replace(recipe, stages=(stage,), train=train), StudentEncoder(teacher.encoder.words))

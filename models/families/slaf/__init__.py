@@ -1,0 +1,1 @@
+"""SLAF, which extracts quadruples."""

@@ -1,0 +1,82 @@
+"""SLAF: extracts (target, argument, groups, hateful) quadruples, guided by a slang lexicon."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from uncloak.models.encoders.backbone import Dropout
+from uncloak.models.encoders.batch import Batch
+from uncloak.models.families.base import AnyEncoder, Family, Logits
+from uncloak.models.families.slaf import grid as quad_grid
+from uncloak.models.families.slaf.fusion import SemanticCategoryAggregation, StructuralPriorInjection
+from uncloak.models.families.slaf.tagging import PointerTagging, VolumetricTagging
+from uncloak.models.recipes.schema import Recipe
+from uncloak.models.thresholds import logit
+from uncloak.warehouse.inputs.windows import Window
+from uncloak.warehouse.records import Annotation
+
+
+class Outputs(NamedTuple):
+    post: Tensor  # [B]
+    grid: Tensor  # [B, channels, L, L]; windows bound L, and so the grid's memory.
+
+
+class Evidence(NamedTuple):
+    post: float
+    quads: list[quad_grid.Candidate]
+
+
+class SLAF(Family):
+    def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
+        super().__init__(recipe, encoder)
+        settings, hidden = recipe.slaf, encoder.width
+        wanted = {
+            StructuralPriorInjection: settings.structural_prior,
+            SemanticCategoryAggregation: settings.category_attention,
+        }
+        self.fusion = nn.ModuleList(module(hidden) for module, on in wanted.items() if on)
+        self.dropout = Dropout(recipe.train.dropout)
+        self.tagging: VolumetricTagging | PointerTagging
+        self.tagging = (VolumetricTagging if settings.grid == "paper" else PointerTagging)(hidden, settings.multi_label)
+        self.post = Logits(hidden, 1)
+
+    def targets(self, window: Window, gold: Annotation) -> Evidence:
+        return Evidence(float(gold.score or 0), quad_grid.encode(window, gold.quads or ()))
+
+    def forward(self, batch: Batch) -> Outputs:
+        hidden = self.encoder(batch, self.cues(batch))  # (1)
+        final = self.dropout(sum((module(hidden, batch) for module in self.fusion), hidden))  # (2) to (8)
+        # The paper has no score for the whole post, so under its grid that head does not train the encoder.
+        first = final[:, 0].detach() if self.recipe.slaf.grid == "paper" else final[:, 0]
+        return Outputs(self.post(first).squeeze(-1), self.tagging(final))  # (9), (10)
+
+    def loss(self, outputs: Outputs, batch: Batch, targets: Sequence[Evidence]) -> Tensor:
+        gold = batch.tensor(np.stack([quad_grid.to_grid(target.quads, max(batch.lengths)) for target in targets]))
+        hateful = batch.floats([target.post for target in targets])
+        post = nn.functional.binary_cross_entropy_with_logits(outputs.post, hateful)
+        return self.tagging.loss(outputs.grid, gold, batch.mask) + post
+
+    def evidence(self, outputs: Outputs, batch: Batch) -> list[Evidence]:
+        grids = self.tagging.probabilities(outputs.grid).cpu().numpy()
+        return [
+            Evidence(post, quad_grid.candidates(grid[:, : len(window), : len(window)], window))
+            for post, grid, window in zip(outputs.post.sigmoid().tolist(), grids, batch.windows, strict=True)
+        ]
+
+    def decode(
+        self, text: str, windows: Sequence[Window], evidence: Sequence[Evidence], threshold: float
+    ) -> Annotation:
+        quads = quad_grid.select(text, windows, [found.quads for found in evidence], threshold)
+        return Annotation(max(found.post for found in evidence), quads=quads)
+
+    def imitation(self, text: str, window: Window, evidence: Evidence, threshold: float) -> Evidence:
+        return self.targets(window, self.decode(text, [window], [evidence], threshold))
+
+    def item_margin(self, windows: Sequence[Window], evidence: Sequence[Evidence], threshold: float) -> float:
+        """A hateful post without a quadruple is one that the model could not read."""
+        scores = [quad.score for found in evidence for quad in found.quads]
+        if max(scores, default=0) < threshold and max(found.post for found in evidence) >= 0.5:
+            return 0.0
+        return min(abs(logit(score) - logit(threshold)) for score in (*scores, 0.0))

@@ -1,0 +1,116 @@
+"""Two ways to score and train the grid of `quad_grid`: the paper's volumetric tagging, and a pointer."""
+
+import torch
+from torch import Tensor, nn
+
+from uncloak.models.families.base import Logits
+from uncloak.models.families.slaf.grid import ARGUMENT, CHANNELS, FIRST_GROUP, HATEFUL, HEADS, TAILS, TARGET
+from uncloak.warehouse.records import GROUPS
+
+DEPTH = 64  # Of one label's channel; the paper gives none.
+bce = nn.functional.binary_cross_entropy_with_logits
+
+
+class Channels(nn.Module):
+    """Equation 9 and RoPE: [B, L, H] to [B, channels, L, DEPTH]."""
+
+    def __init__(self, hidden: int, channels: int) -> None:
+        super().__init__()
+        self.project = nn.Linear(hidden, channels * DEPTH)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        x, y = self.project(hidden).float().unflatten(-1, (-1, DEPTH)).transpose(1, 2).chunk(2, dim=-1)
+        speeds = 10_000 ** (-torch.arange(0, DEPTH, 2, device=hidden.device) / DEPTH)
+        angles = torch.arange(hidden.size(1), device=hidden.device)[:, None] * speeds
+        return torch.cat([x * angles.cos() - y * angles.sin(), x * angles.sin() + y * angles.cos()], dim=-1)
+
+
+def _interactions(rows: Tensor, columns: Tensor) -> Tensor:
+    """Equation 10, scaled as attention is so that training starts near zero."""
+    with torch.autocast(rows.device.type, enabled=False):
+        return (rows / DEPTH**0.5) @ columns.transpose(-1, -2)
+
+
+class VolumetricTagging(nn.Module):
+    """LDVT: three exclusive tasks of three labels each, then the groups and non-hate.
+
+    As printed, equation 10 uses one projection for both tokens. Such scores never sum to less than zero, so equation
+    12 could not learn that most cells are empty. Rows and columns therefore have a projection each.
+    """
+
+    def __init__(self, hidden: int, multi_label: bool) -> None:
+        super().__init__()
+        self.multi_label = multi_label
+        self.rows, self.columns = (Channels(hidden, 9 + len(GROUPS) + 1) for _ in range(2))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return _interactions(self.rows(hidden), self.columns(hidden))
+
+    def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
+        """Equation 13 with every ξ at 1, and the α of table 5."""
+        cells = mask[:, :, None] & mask[:, None, :]
+        r, y = (grid.permute(0, 2, 3, 1)[cells] for grid in (scores, gold))
+        harmless = y[:, [HEADS]] - y[:, [HATEFUL]]
+        categories = torch.cat([y[:, FIRST_GROUP:], harmless], dim=1)
+        alpha = r.new_tensor([8.0 if group == "others" else 4.0 for group in GROUPS] + [1.0])
+        loss = (
+            _exclusive(r[:, 0:3], y[:, [TARGET, ARGUMENT]], [3.0, 3.0, 1.0])
+            + _exclusive(r[:, 3:6], y[:, [HEADS, TAILS]], [8.0, 5.0, 1.0])
+            + _exclusive(r[:, 6:9], torch.cat([y[:, [HATEFUL]], harmless], dim=1), [3.0, 3.0, 1.0])
+        )
+        if self.multi_label:
+            return loss + bce(r[:, 9:], categories, alpha, reduction="sum") / len(r)  # (12), (15)
+        single = torch.where(y[:, HEADS] > 0, categories.argmax(1), len(GROUPS))
+        return loss + nn.functional.cross_entropy(r[:, 9:], single, alpha, reduction="sum") / len(r)
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        entities, relations = scores[:, 0:3].softmax(1)[:, :2], scores[:, 3:6].softmax(1)[:, :2]  # (11)
+        groups = scores[:, 9:-1].sigmoid() if self.multi_label else scores[:, 9:-1].softmax(1)
+        return torch.cat([entities, relations, scores[:, 6:8].softmax(1)[:, :1], groups], dim=1)
+
+
+def _exclusive(scores: Tensor, marks: Tensor, alpha: list[float]) -> Tensor:
+    """Equation 14. The third label is "others"; two labels that meet in one cell share it."""
+    labels = torch.cat([marks, 1 - marks.amax(1, keepdim=True)], dim=1)
+    return nn.functional.cross_entropy(scores, labels / labels.sum(1, keepdim=True), scores.new_tensor(alpha))
+
+
+class PointerTagging(nn.Module):
+    """Losses that do not drown a few marked cells among L² empty ones.
+
+    Spans and links are ranked against all other cells of their window. Hatefulness and groups are learnt on gold
+    pairs only, and see the whole post through its first token.
+    """
+
+    def __init__(self, hidden: int, multi_label: bool) -> None:
+        super().__init__()
+        self.multi_label = multi_label
+        self.rows, self.columns = Channels(hidden, CHANNELS), Channels(hidden, CHANNELS)
+        self.unary = Logits(hidden, 3 * CHANNELS)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        row, column, post = self.unary(hidden).transpose(1, 2).chunk(3, dim=1)
+        pairs = _interactions(self.rows(hidden), self.columns(hidden))
+        return pairs.add_((row + post[..., :1])[..., :, None]).add_(column[..., None, :])
+
+    def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
+        cells = mask[:, :, None] & mask[:, None, :]
+        allowed = torch.stack([cells.triu(), cells.triu(), cells, cells], dim=1)
+        located, marked = scores[:, :HATEFUL], gold[:, :HATEFUL] > 0
+        loss = (_softplus_of_all(located, allowed & ~marked) + _softplus_of_all(-located, marked)).sum()
+        loss = loss + bce(scores[:, HATEFUL], gold[:, HATEFUL], gold[:, HEADS], reduction="sum")
+        r, y, hateful = scores[:, FIRST_GROUP:], gold[:, FIRST_GROUP:], gold[:, HATEFUL]
+        if self.multi_label:
+            return (loss + bce(r, y, hateful[:, None], reduction="sum")) / len(scores)
+        return (loss + (nn.functional.cross_entropy(r, y.argmax(1), reduction="none") * hateful).sum()) / len(scores)
+
+    def probabilities(self, scores: Tensor) -> Tensor:
+        groups = scores[:, FIRST_GROUP:]
+        return torch.cat(
+            [scores[:, :FIRST_GROUP].sigmoid(), groups.sigmoid() if self.multi_label else groups.softmax(1)], 1
+        )
+
+
+def _softplus_of_all(scores: Tensor, counted: Tensor) -> Tensor:
+    """log(1 + Σ exp(score)) over the counted cells of each grid."""
+    return nn.functional.softplus(scores.masked_fill(~counted, -1e4).flatten(2).logsumexp(-1))

@@ -1,0 +1,1 @@
+"""The recipe's schema, its loader and the built-in recipes."""

@@ -1,0 +1,134 @@
+"""Trains the fast tier's student on what the full model says, and finds how far it can be trusted."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from uncloak.models.families.base import Family
+from uncloak.models.families.registry import student_of
+from uncloak.models.job import Job, Side
+from uncloak.models.metrics.measures import Metrics, headline, measure
+from uncloak.models.scoring.cascade import FastTier
+from uncloak.models.scoring.scorer import Margins, Scorer
+from uncloak.models.thresholds import Thresholds
+from uncloak.models.training.loop import Trainer
+from uncloak.models.training.samples import Lessons
+from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Annotation, Example, Kind
+
+log = logging.getLogger(__name__)
+
+MOST_F1_LOST = 0.3
+MOST_POST_F1_LOST = {"clean": 0.2, "disguised": MOST_F1_LOST}
+FEWEST_FLAGS_KEPT = 98.5
+"""The promise is 0.3 points and 98%. Margins that only just keep it on validation posts would break it on others."""
+MOST_DISAGREEMENT = 0.02
+"""On a small validation set, many errors can cancel out in F1 by luck."""
+FEWEST_DECIDED = 0.1
+"""Below this share the student costs about what it saves."""
+
+
+def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Family:
+    texts = job.side("train") + job.copies("train") + job.copies(None)
+    log.info("Distilling the fast tier from %d texts", len(texts.examples))
+    said = zip(texts.examples, texts.features.posts, teacher.evidence(texts.features), strict=True)
+    posts = [
+        [
+            [
+                (w, teacher.model.imitation(example.text, w, e, thresholds.item))
+                for w, e in zip(windows, evidence, strict=True)
+            ]
+        ]
+        for example, windows, evidence in said
+    ]
+    torch.manual_seed(job.recipe.train.seed)
+    student = student_of(teacher.model).to(teacher.hardware.device)
+    trainer = Trainer(student, teacher.hardware, job.checkpoints)
+    trainer.fit("fast", student.recipe.stages[0], Lessons(posts, texts.features.glyphs), job.side("validation"))
+    return student
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Both tiers' opinions of one set of validation posts."""
+
+    kind: Kind
+    thresholds: Thresholds
+    examples: Sequence[Example]
+    full: Sequence[Annotation]
+    fast: Sequence[Annotation]
+    margins: Sequence[Margins]
+
+    def outcome(self, tier: FastTier) -> Metrics:
+        flags = self.thresholds.flags
+        easy = np.array(
+            [tier.trusts(flags(guess), margin) for guess, margin in zip(self.fast, self.margins, strict=True)]
+        )
+        mixed = [fast if decided else full for fast, full, decided in zip(self.fast, self.full, easy, strict=True)]
+        before, after = (np.array(list(map(flags, each))) for each in (self.full, mixed))
+        full, both = self._of_full, self._measured(mixed)
+        return {
+            "decided": 100 * float(easy.mean()),
+            "f1_lost": headline(self.kind, full) - headline(self.kind, both),
+            "post_f1_lost": full["post_macro_f1"] - both["post_macro_f1"],
+            "flags_kept": 100 - 100 * float((before & ~after).sum() / max(before.sum(), 1)),
+            "disagreement": float((before != after).sum() / max(easy.sum(), 1)),
+        }
+
+    @cached_property
+    def _of_full(self) -> Metrics:
+        return self._measured(self.full)
+
+    def _measured(self, annotations: Sequence[Annotation]) -> Metrics:
+        return measure(self.kind, self.examples, annotations, self.thresholds.post, soft=False)
+
+
+def _flags_are_safe(side: str, figures: Metrics) -> bool:
+    return (
+        figures["post_f1_lost"] <= MOST_POST_F1_LOST[side]
+        and figures["flags_kept"] >= FEWEST_FLAGS_KEPT
+        and figures["disagreement"] <= MOST_DISAGREEMENT
+    )
+
+
+def _all_is_safe(side: str, figures: Metrics) -> bool:
+    return _flags_are_safe(side, figures) and figures["f1_lost"] <= MOST_F1_LOST
+
+
+def choose_margins(
+    teacher: Scorer, student: Scorer, thresholds: Thresholds, sides: dict[str, Side]
+) -> tuple[FastTier | None, Metrics]:
+    """The narrowest margins that keep the promise on all `sides`, with their figures. None if it does not pay."""
+    trials = {
+        name: Trial(
+            *(teacher.model.recipe.kind, thresholds, side.examples, teacher(side.texts, side.features, thresholds)),
+            *student.with_margins(side.texts, side.features, thresholds),
+        )
+        for name, side in sides.items()
+        if side.examples
+    }
+    margins = np.concatenate([trial.margins for trial in trials.values()])
+
+    def narrowest(tier: FastTier, names: str, found: Array, safe: Callable[[str, Metrics], bool]) -> FastTier:
+        """Stops at the first step that is unsafe, since a later one could be safe only by luck."""
+        for step in np.quantile(found, np.linspace(0.99, 0, 100)).tolist():
+            narrower = replace(tier, **{name: min(step, getattr(tier, name)) for name in names.split()})
+            if not all(safe(side, trial.outcome(narrower)) for side, trial in trials.items()):
+                break
+            tier = narrower
+        return tier
+
+    # The flags must be safe whatever the spans or quadruples let through, so their margins come first.
+    posts, items = margins.T
+    tier = FastTier(posts.max().item() + 1, posts.max().item() + 1, 0, item_margin=0)
+    for names in ("flagged_margin clear_margin", "flagged_margin", "clear_margin"):
+        tier = narrowest(tier, names, posts, _flags_are_safe)
+    if len(items := items[np.isfinite(items)]):
+        tier = narrowest(replace(tier, item_margin=items.max().item() + 1), "item_margin", items, _all_is_safe)
+    figures = {f"{name}_{key}": value for name, trial in trials.items() for key, value in trial.outcome(tier).items()}
+    tier = replace(tier, disagreement=max(figures[f"{name}_disagreement"] for name in trials))
+    return tier if figures["clean_decided"] >= 100 * FEWEST_DECIDED else None, figures

@@ -1,0 +1,123 @@
+"""From a job to a bundle."""
+
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import torch
+
+from uncloak.models.bundle import Bundle, Manifest
+from uncloak.models.encoders.backbone import Encoder
+from uncloak.models.families.base import Family
+from uncloak.models.families.registry import FAMILIES
+from uncloak.models.hardware import Hardware, keep_freed_memory
+from uncloak.models.job import Job
+from uncloak.models.metrics.measures import Metrics, measure
+from uncloak.models.metrics.robustness import robustness_table
+from uncloak.models.scoring.cascade import Cascade
+from uncloak.models.scoring.scorer import Scorer
+from uncloak.models.training.distil import choose_margins, distil
+from uncloak.models.training.loop import OnEpoch, Trainer
+from uncloak.models.training.samples import Lessons
+from uncloak.models.training.tune_thresholds import reliability, validate
+from uncloak.warehouse.records import SIDES
+from uncloak.warehouse.storage.atomic import atomic
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    job: Job, out: Path, hardware: Hardware, on_epoch: OnEpoch = lambda curve: None, backbone_folder: str | None = None
+) -> Bundle:
+    """`backbone_folder` is a local copy of the recipe's backbone, for a machine without a network."""
+    recipe = job.recipe
+    log.info("Training %s from %s on %s", job.lineage.name, recipe.backbone, hardware.for_training())
+    keep_freed_memory()
+    encoder = Encoder.pretrained(replace(recipe, backbone=backbone_folder or recipe.backbone))
+    torch.manual_seed(recipe.train.seed)
+    model = FAMILIES[recipe.family](recipe, encoder).to(hardware.device)
+    curve, baseline = _fit(model, job, hardware.for_training(), on_epoch)
+    with atomic(out) as draft:
+        bundle = Bundle(draft)
+        bundle.save_model(model)
+        del model, encoder
+        shutil.copytree(job.featurizer, bundle.featurizer)
+        pq.write_table(pq.read_table(job.split, columns=["text_key", "corpus", "split"]), bundle.sides)
+        # Thresholds and figures come from the saved weights, in the arithmetic that will score the crawl.
+        full, validation = bundle.scorer(hardware), job.side("validation")
+        cascade, gate = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
+        if recipe.wants_fast_tier(len(validation.examples)):
+            cascade, gate = _with_fast_tier(cascade, job, bundle)
+        fast = cascade.fast and cascade.fast[1]
+        manifest = Manifest(
+            cascade.thresholds, baseline, curve, str(hardware), job.lineage, bundle.checksums(), fast, gate
+        )
+        bundle.seal(_with_results(manifest, cascade, job))
+    shutil.rmtree(job.checkpoints)
+    return Bundle(out)
+
+
+def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tuple[list[Metrics], dict[str, Metrics]]:
+    """The curve of all stages, and the test figures of the text encoder alone if the recipe goes on from there."""
+    curve: list[Metrics] = []
+    baseline = {}
+
+    def record(number: int, epochs: Sequence[Metrics]) -> None:
+        curve[:] = [point for point in curve if point["stage"] < number] + [{"stage": number} | e for e in epochs]
+        on_epoch(curve)
+
+    for number, stage in enumerate(job.recipe.stages, 1):
+        side = job.proxy_side if stage.objective == "proxy" else job.side
+        lessons = Lessons.from_gold(model, side("train"), job.copies("train"))
+        validation = side("validation") + job.copies("validation")  # The best epoch is robust too.
+        trainer = Trainer(model, hardware, job.checkpoints)
+        record(number, trainer.fit(str(number), stage, lessons, validation, partial(record, number)))
+        if stage.objective == "text" and job.recipe.learns_proxy and (test := job.side("test")).examples:
+            scorer = Scorer(model, hardware)
+            thresholds, _ = validate(scorer, validation.examples, validation.features)
+            predictions = scorer(test.texts, test.features, thresholds)
+            baseline["baseline_test"] = measure(job.recipe.kind, test.examples, predictions, thresholds.post)
+    return curve, baseline
+
+
+def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade, Metrics]:
+    bundle.save_student(distil(job, cascade.full, cascade.thresholds))
+    student = bundle.student(cascade.full)
+    sides = {"clean": job.side("validation"), "disguised": job.copies("validation")}
+    tier, figures = choose_margins(cascade.full, student, cascade.thresholds, sides)
+    log.info(
+        "The fast tier is %s: it can decide %.0f%% of validation posts",
+        "on" if tier else "off",
+        figures["clean_decided"],
+    )
+    if not tier:
+        bundle.drop_student()
+        return cascade, figures
+    return replace(cascade, fast=(student, tier)), figures
+
+
+def _with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
+    """Measures the held-out sides as the nightly would score them."""
+    kind, threshold = job.recipe.kind, cascade.thresholds.post
+    metrics: dict[str, Metrics] = {}
+    calibration: dict[str, list[Metrics]] = {}
+    robustness: dict[str, dict[str, Metrics]] = {}
+    for split in SIDES[1:]:
+        side, variants = job.side(split), job.copies(split, by_others=True)
+        if not side.examples:
+            continue
+        predictions, disguised = ([d.annotation for d in cascade(s.texts, s.features)] for s in (side, variants))
+        metrics[split] = measure(kind, side.examples, predictions, threshold)
+        calibration[split] = reliability(side.examples, predictions)
+        originals = dict(zip(side.origins, zip(side.examples, predictions, strict=True), strict=True))
+        robustness[split] = robustness_table(
+            kind, threshold, list(zip(variants.posts, disguised, strict=True)), originals
+        )
+        if cascade.fast and split == "test":
+            in_full = cascade.full(side.texts, side.features, cascade.thresholds)
+            metrics["full_model_test"] = measure(kind, side.examples, in_full, threshold)
+    return replace(manifest, metrics=metrics | manifest.metrics, reliability=calibration, robustness=robustness)

@@ -1,0 +1,133 @@
+"""The one training loop. It leaves enough in `checkpoints` to continue after a kill with the same result."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from uncloak.models.encoders.batch import Batch
+from uncloak.models.families.base import Family
+from uncloak.models.hardware import Hardware, release_freed_memory
+from uncloak.models.job import Side
+from uncloak.models.metrics.measures import Metrics, headline
+from uncloak.models.recipes.schema import Stage
+from uncloak.models.scoring.scorer import Scorer
+from uncloak.models.training.optimizer import Optimization
+from uncloak.models.training.samples import Lessons
+from uncloak.models.training.tune_thresholds import validate
+from uncloak.warehouse.storage.atomic import atomic
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 300
+RELEASE_EVERY = 8
+
+OnEpoch = Callable[[Sequence[Metrics]], None]
+
+
+@dataclass
+class Progress:
+    """How far one stage has come."""
+
+    step: int = 0
+    loss: float = 0.0
+    seconds: float = 0.0
+    epochs: list[Metrics] = field(default_factory=list)
+
+    @property
+    def best_epoch(self) -> int:
+        """Among equally good epochs, the last."""
+        return max(range(len(self.epochs)), key=lambda epoch: (self.epochs[epoch]["validation_headline"], epoch))
+
+    def goes_on(self, stage: Stage) -> bool:
+        done = len(self.epochs)
+        return done < stage.epochs and (not done or done - self.best_epoch <= stage.patience)
+
+
+class Trainer:
+    def __init__(self, model: Family, hardware: Hardware, checkpoints: Path) -> None:
+        self.model, self.hardware, self.checkpoints = model, hardware, checkpoints
+        self._saved_at = time.monotonic()
+
+    def fit(
+        self, name: str, stage: Stage, lessons: Lessons, validation: Side, on_epoch: OnEpoch | None = None
+    ) -> list[Metrics]:
+        """Run one stage, and leave the model with its best weights. `on_epoch` gets the stage's curve so far."""
+        settings = self.model.recipe.train
+        seed = f"{settings.seed}:{name}"
+        plan = [lessons.batches(epoch, settings.batch_size, f"{seed}:{epoch}") for epoch in range(stage.epochs)]
+        self.model.begin(stage, [target for batch in plan[0] for _, target in batch])
+        optimization, progress = Optimization(self.model, stage, sum(map(len, plan)), self.hardware), Progress()
+        if self._file(name, "latest").exists():
+            saved = torch.load(self._file(name, "latest"), "cpu", weights_only=True)
+            progress = Progress(**saved["progress"])
+            optimization.load_state(saved.pop("optimization"))
+            log.info("Resuming stage %s from step %d", name, progress.step)
+        while progress.goes_on(stage):
+            epoch = len(progress.epochs)
+            batches, done = plan[epoch], progress.step - sum(map(len, plan[:epoch]))
+            label = f"Epoch {epoch + 1}/{stage.epochs}"
+            for batch in tqdm(batches[done:], label, len(batches), initial=done, leave=False, disable=None):
+                windows, targets = zip(*batch, strict=True)
+                self._step(seed, optimization, progress, Batch(windows, lessons.glyphs, self.hardware.device), targets)
+                if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+                    self._checkpoint(name, optimization, progress)
+            self._end_epoch(name, optimization, progress, validation, len(batches))
+            if on_epoch:
+                on_epoch(progress.epochs)
+        optimization.load_weights(torch.load(self._file(name, f"best-{progress.best_epoch}"), "cpu", weights_only=True))
+        return progress.epochs
+
+    def _step(
+        self, seed: str, optimization: Optimization, progress: Progress, batch: Batch, targets: Sequence[Any]
+    ) -> None:
+        started = time.monotonic()
+        # Seeding each step spares the checkpoint the generators' states.
+        torch.manual_seed(random.Random(f"{seed}:{progress.step}").getrandbits(32))
+        progress.loss += optimization.step(progress.step, batch, targets)
+        progress.step += 1
+        if progress.step % RELEASE_EVERY == 0 and self.hardware.device.type == "cpu":
+            release_freed_memory()
+        progress.seconds += time.monotonic() - started
+
+    def _end_epoch(
+        self, name: str, optimization: Optimization, progress: Progress, validation: Side, steps: int
+    ) -> None:
+        epoch, loss = len(progress.epochs), progress.loss / steps
+        with optimization.averaged():
+            _, metrics = validate(Scorer(self.model, self.hardware), validation.examples, validation.features)
+            quality = headline(self.model.recipe.kind, metrics)
+            summary = {"train_loss": loss, "seconds": progress.seconds, "validation_headline": quality}
+            progress.epochs.append(summary | {f"validation_{key}": value for key, value in metrics.items()})
+            if progress.best_epoch == epoch:
+                _save(optimization.weights(), self._file(name, f"best-{epoch}"))
+        log.info(
+            "Stage %s, epoch %d: loss %.4f, validation F1 %.2f, %.0f s",
+            name,
+            epoch + 1,
+            loss,
+            quality,
+            progress.seconds,
+        )
+        progress.loss = progress.seconds = 0.0
+        self._checkpoint(name, optimization, progress)
+        for superseded in set(range(epoch)) - {progress.best_epoch}:
+            self._file(name, f"best-{superseded}").unlink(missing_ok=True)
+
+    def _checkpoint(self, name: str, optimization: Optimization, progress: Progress) -> None:
+        _save({"progress": asdict(progress), "optimization": optimization.state()}, self._file(name, "latest"))
+        self._saved_at = time.monotonic()
+
+    def _file(self, name: str, which: str) -> Path:
+        return self.checkpoints / f"stage-{name}-{which}.pt"
+
+
+def _save(state: Any, path: Path) -> None:
+    with atomic(path) as draft, draft.open("wb") as file:
+        torch.save(state, file)

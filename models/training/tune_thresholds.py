@@ -1,0 +1,61 @@
+"""Measures a model on validation posts, and chooses its thresholds and its calibration there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from uncloak.models.metrics.measures import Metrics, headline, label_metrics, measure
+from uncloak.models.scoring.scorer import Scorer
+from uncloak.models.thresholds import Thresholds, logit
+from uncloak.warehouse.inputs.windows import Array, Features
+from uncloak.warehouse.records import Annotation, Example
+
+_GRID = sorted((step / 20 for step in range(2, 19)), key=lambda threshold: abs(threshold - 0.5))
+BINS = 10
+
+
+def validate(scorer: Scorer, examples: Sequence[Example], features: Features) -> tuple[Thresholds, Metrics]:
+    recipe, texts = scorer.model.recipe, [example.text for example in examples]
+    evidence, chosen = scorer.evidence(features), Thresholds()
+
+    def predict(thresholds: Thresholds) -> list[Annotation]:
+        return scorer.decode(texts, features, evidence, thresholds)
+
+    def best(quality: Callable[[float], float]) -> float:
+        return max(_GRID, key=quality)  # A tie goes to the one nearest 0.5.
+
+    def at_item_threshold(item: float) -> float:
+        return headline(recipe.kind, measure(recipe.kind, examples, predict(Thresholds(item=item)), 0.5, soft=False))
+
+    if recipe.train.tune_thresholds:
+        logits = np.array([logit(prediction.score or 0) for prediction in predict(chosen)])
+        slope, shift = platt(logits, np.array([bool(example.gold.score) for example in examples]))
+        if slope <= 1e-3:  # A ranking is never turned upside down.
+            slope, shift = 1.0, 0.0
+        chosen = Thresholds(0.5, 0.5 if recipe.kind == "labels" else best(at_item_threshold), slope, shift)
+        predictions = predict(chosen)
+        chosen = replace(chosen, post=best(lambda post: label_metrics(examples, predictions, post)["post_macro_f1"]))
+    return chosen, measure(recipe.kind, examples, predict(chosen), chosen.post)
+
+
+def platt(logits: Array, gold: Array) -> tuple[float, float]:
+    """Slope and shift by Newton's method, on Platt's softened labels, which keep them finite."""
+    positives = int(gold.sum())
+    wanted = np.where(gold, (positives + 1) / (positives + 2), 1 / (len(gold) - positives + 2))
+    inputs, fitted = np.stack([logits, np.ones_like(logits)], axis=1), np.zeros(2)
+    for _ in range(50):
+        said = (1 + np.tanh(inputs @ fitted / 2)) / 2
+        curvature = inputs.T * (said * (1 - said)) @ inputs + 1e-6 * np.eye(2)
+        fitted -= np.linalg.solve(curvature, inputs.T @ (said - wanted))
+    return float(fitted[0]), float(fitted[1])
+
+
+def reliability(examples: Sequence[Example], predictions: Sequence[Annotation]) -> list[Metrics]:
+    """For each tenth of the scale that has posts: their number, their mean score, and the share that is positive."""
+    scores, gold = np.array([(p.score or 0, e.gold.score or 0) for e, p in zip(examples, predictions, strict=True)]).T
+    bins = np.minimum(scores * BINS, BINS - 1).astype(int)
+    return [
+        {"posts": int(inside.sum()), "score": float(scores[inside].mean()), "positive": float(gold[inside].mean())}
+        for inside in (bins == number for number in np.unique(bins))
+    ]

@@ -1,0 +1,22 @@
+"""Tasks that look after the stored data."""
+
+import logging
+from datetime import UTC, datetime, timedelta
+
+from uncloak.tasks.step import step
+from uncloak.warehouse.maintenance.retention_and_compaction import compact, expire
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.store import Warehouse
+
+log = logging.getLogger(__name__)
+
+
+@step
+def tidy(settings: Settings) -> None:
+    """Apply the retention setting, then merge small files. The caller holds the warehouse lock."""
+    warehouse = Warehouse(settings.home)
+    if settings.retain_days is not None:
+        for table, rows in expire(warehouse, datetime.now(UTC) - timedelta(settings.retain_days)).items():
+            log.info("Retention: removed %d rows from %s", rows, table)
+    for table, files in compact(warehouse).items():
+        log.info("Compaction: %s has %d files fewer", table, files)

@@ -1,0 +1,1 @@
+"""The steps from labelled posts to a training job."""

@@ -1,0 +1,63 @@
+"""Gathers the texts beyond the labelled posts: disguised copies, test suites, and the fast tier's reading."""
+
+import logging
+from collections.abc import Sequence
+
+import polars as pl
+import pyarrow as pa
+
+from uncloak.features.augment import extra_texts as variants
+from uncloak.models.recipes.schema import Recipe
+from uncloak.tasks.prepare.split_and_lexicon import on_side, shapes_for
+from uncloak.tasks.request import Plan
+from uncloak.tasks.step import step
+from uncloak.warehouse.datasets.suites import cloaked_forms, mandarin_hatecheck
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.inputs.examples import read_examples, read_lexicon, text_key, variant_table
+from uncloak.warehouse.records import Example, Variant
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.store import Ref, Warehouse
+from uncloak.warehouse.tables import specs as tables
+
+log = logging.getLogger(__name__)
+
+LONGEST_LESSON = 1000
+
+
+@step
+def disguise_posts(plan: Plan, split: Ref, lexicon: Ref, settings: Settings) -> Ref:
+    recipe = plan.recipe
+    shapes, suite = shapes_for(recipe, settings), _hatecheck(recipe, settings)
+
+    def build() -> pa.Table:
+        examples = read_examples(split.path)
+        ours = variants.disguised_copies(examples, read_lexicon(lexicon.path), shapes, recipe.lang, recipe.disguise)
+        return variant_table([*ours, *cloaked_forms(examples, settings), *suite], examples)
+
+    wanted = (recipe.disguise.copies, recipe.disguise.sample, len(suite))
+    inputs = (variants.VERSION, split.fingerprint, lexicon.fingerprint, shapes, wanted)
+    return Warehouse(settings.home).materialize(tables.VARIANTS, inputs, build)
+
+
+def _hatecheck(recipe: Recipe, settings: Settings) -> list[Variant]:
+    try:
+        return mandarin_hatecheck(settings) if recipe.lang == "zh" and recipe.disguise.hatecheck else []
+    except UncloakError as error:  # It is only reported, so training need not wait for a network.
+        log.warning("The robustness table will lack HateCheck: %s", error)
+        return []
+
+
+def unlabelled_texts(
+    recipe: Recipe, examples: Sequence[Example], copies: Sequence[Variant], settings: Settings
+) -> list[Variant]:
+    """A sample of the crawl, and splices. They go into the job only, so no copy outlives the post that it is of."""
+    if not recipe.wants_fast_tier(len(on_side(examples, "validation"))):
+        return []
+    posts = Warehouse(settings.home).scan(tables.POSTS).filter(lang=recipe.lang).select("input_hash", "text")
+    short = posts.filter(pl.col("text").str.strip_chars().str.len_chars().is_between(1, LONGEST_LESSON))
+    sample = short.bottom_k(recipe.fast.crawl, by="input_hash").unique().sort("input_hash").collect()["text"]
+    labelled = {
+        text_key(post.text) for post in (*examples, *(copy.example for copy in copies if copy.example.split != "train"))
+    }
+    crawl = variants.unlabelled([text for text in sample if text_key(text) not in labelled], "crawl")
+    return [*crawl, *variants.splices(examples, copies, recipe.fast.splices * len(on_side(examples, "train")))]

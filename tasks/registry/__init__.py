@@ -1,0 +1,1 @@
+"""All contact with MLflow's runs and model registry."""

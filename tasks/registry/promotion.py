@@ -1,0 +1,126 @@
+"""Decides whether a new version may replace the champion."""
+
+import logging
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+
+import pyarrow.parquet as pq
+
+from uncloak.models.bundle import Bundle
+from uncloak.models.hardware import Hardware
+from uncloak.models.metrics.bootstrap import Outcome, compare, compare_headline
+from uncloak.models.training import operating_point
+from uncloak.models.training.operating_point import OperatingPoint, trained_post, trained_thresholds
+from uncloak.tasks.predictor import Predictor
+from uncloak.tasks.registry.versions import Registry, Version
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.inputs.examples import read_examples, text_key
+from uncloak.warehouse.records import Annotation, Example
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables import specs as tables
+
+log = logging.getLogger(__name__)
+
+SLICE_POSTS = 1500
+ENOUGH_POSTS = 100
+
+
+@dataclass(frozen=True)
+class Decision:
+    promoted: bool
+    reason: str
+
+
+def judge(version: Version, registry: Registry, settings: Settings) -> Decision:
+    """What cannot be compared is not promoted."""
+    try:
+        champion = registry.find(version.name)
+        return _against(champion, version, registry, settings) if champion else Decision(True, "There was no champion.")
+    except UncloakError as error:
+        return Decision(False, f"It could not be compared with the champion. {error}")
+
+
+def _against(champion: Version, version: Version, registry: Registry, settings: Settings) -> Decision:
+    old, new = (Bundle(registry.bundle_folder(each)) for each in (champion, version))
+    same_output = (old.recipe.kind, champion.reads_bio) == (new.recipe.kind, version.reads_bio)
+    if not same_output or not set(champion.languages) <= set(version.languages):
+        raise UncloakError(f"It gives {_task(version, new)}, and {champion} gives {_task(champion, old)}.")
+    if _network(old) == _network(new):
+        findings = f"It is the same network as {champion}."
+    else:
+        examples = frozen_slice(old, new, Warehouse(settings.home))
+        probes = [] if champion.reads_bio else identity_probes(champion.languages)  # Its flags do not mean hate.
+        log.info("Comparing %s with %s on %d posts", version, champion, len(examples) + len(probes))
+        outcomes = (_outcomes(bundle, examples, probes, settings) for bundle in (old, new))
+        on_slice, on_probes = zip(*outcomes, strict=True)
+        comparisons = [compare_headline(new.recipe.kind, examples, *on_slice)]
+        if probes:
+            comparisons.append(compare("harmless identity mentions left alone", ["post_accuracy"], probes, *on_probes))
+        if losses := [comparison for comparison in comparisons if comparison.lost]:
+            return Decision(False, f"It is worse than {champion}: {'; '.join(map(str, losses))}.")
+        findings = f"It is no worse than {champion}: {'; '.join(map(str, comparisons))}."
+    if (point := OperatingPoint.of(old)) and not OperatingPoint.of(new):
+        return Decision(
+            False,
+            f"{findings} But {champion} is calibrated to your crawl and this version is not, so its flags would not "
+            f"keep their precision. To replace it: uncloak calibrate {version} --precision {point.target:g}",
+        )
+    return Decision(True, findings)
+
+
+def frozen_slice(old: Bundle, new: Bundle, warehouse: Warehouse) -> list[Example]:
+    """Validation posts that neither trained on nor keeps for its test.
+
+    They are the champion's, with its labels, so that bad new data cannot vouch for itself. The new version's own are
+    added only where few of those are left.
+    """
+    elsewhere = [("split", "!=", "validation")]
+    barred = {key for b in (old, new) for key in pq.read_table(b.sides, filters=elsewhere)["text_key"].to_pylist()}
+    chosen: dict[str, Example] = {}
+    for bundle in (old, new):
+        split = warehouse.root / tables.SPLITS.name / bundle.manifest.lineage.files["split"]
+        if len(chosen) < ENOUGH_POSTS and split.exists():
+            chosen = {text_key(e.text): e for e in read_examples(split) if e.split == "validation"} | chosen
+            chosen = {key: example for key, example in chosen.items() if key not in barred}
+    if not chosen:
+        raise UncloakError("This warehouse has no validation post that neither of them trained on.")
+    return [chosen[key] for key in sorted(chosen)[:SLICE_POSTS]]  # Keys are hashes: a fixed, random order.
+
+
+def identity_probes(languages: Sequence[str]) -> list[Example]:
+    probes = tomllib.loads((files("uncloak.tasks.registry") / "identity_probes.toml").read_text("utf-8"))
+    texts = (
+        template.format(identity)
+        for lang in languages
+        if lang in probes
+        for template in probes[lang]["templates"]
+        for identity in probes[lang]["identities"]
+    )
+    return [Example(text[0].upper() + text[1:], Annotation(0.0), "identity") for text in texts]
+
+
+def predict(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> list[Annotation]:
+    """By the full model, which decides near any threshold. A fast tier has a gate and an audit of its own."""
+    hardware = Hardware.choose(settings.device, settings.precision)
+    return Predictor(bundle.folder, hardware, fast_tier=False).predict(examples)
+
+
+def _outcomes(
+    bundle: Bundle, examples: Sequence[Example], probes: Sequence[Example], settings: Settings
+) -> tuple[Outcome, Outcome]:
+    predictions, threshold = predict(bundle, [*examples, *probes], settings), trained_post(bundle)
+    return Outcome(predictions[: len(examples)], threshold), Outcome(predictions[len(examples) :], threshold)
+
+
+def _network(bundle: Bundle) -> object:
+    """Equal for bundles that differ in their calibration to the crawl, and in nothing else."""
+    checksums = {name: checksum for name, checksum in bundle.manifest.files.items() if name != operating_point.FILE}
+    return checksums, trained_thresholds(bundle)
+
+
+def _task(version: Version, bundle: Bundle) -> str:
+    output = "reclaimed use" if version.reads_bio else bundle.recipe.kind
+    return f"{output} for {', '.join(version.languages)}"

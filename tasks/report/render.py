@@ -1,0 +1,71 @@
+"""Writes the morning report: one HTML file that runs no script and loads nothing."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from uncloak.tasks.registry.champions import CALIBRATION, PROMOTION
+from uncloak.tasks.registry.versions import CHALLENGER, Registry, Version
+from uncloak.tasks.report.highlight import pieces
+from uncloak.warehouse.review.term_proposals import pending_proposals
+from uncloak.warehouse.scores.report_figures import Morning
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.atomic import atomic
+from uncloak.warehouse.storage.store import Warehouse
+
+PREVALENCES = (0.01, 0.05)
+
+
+def write_report(settings: Settings) -> Path:
+    """Today's file, and a copy to bookmark. Hold the warehouse lock, or a post could be shown after it is forgotten."""
+    now = datetime.now(settings.zone)
+    page, path = _render(settings, now), settings.home / "reports" / f"{now:%Y-%m-%d}.html"
+    for copy in (path, path.with_stem("latest")):
+        with atomic(copy) as draft:
+            draft.write_text(page, "utf-8")
+    return path
+
+
+def _render(settings: Settings, now: datetime) -> str:
+    warehouse, registry = Warehouse(settings.home), Registry(settings)
+    morning = Morning(warehouse, settings.zone)
+    environment = Environment(
+        loader=PackageLoader("uncloak.tasks.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format, "pieces": pieces}
+    return environment.get_template("report.html").render(
+        now=now,
+        morning=morning,
+        proposals=pending_proposals(warehouse).to_dicts(),
+        models=[_model(version, registry, morning) for version in registry.champions()],
+    )
+
+
+def _model(champion: Version, registry: Registry, morning: Morning) -> dict[str, Any]:
+    tags, challenger = registry.tags(champion), registry.find(f"{champion.name}@{CHALLENGER}")
+    waiting = challenger is not None and challenger.number > champion.number
+    return {
+        "version": champion,
+        "calibration": tags.get(CALIBRATION),
+        "expected": {} if champion.reads_bio else expected_precision(registry.metrics(champion)),
+        "change": morning.change(champion.name, champion.number),
+        "promotion": tags.get(PROMOTION),
+        "challenger": (challenger, registry.tags(challenger).get(PROMOTION)) if challenger and waiting else None,
+    }
+
+
+def expected_precision(metrics: Mapping[str, float]) -> dict[float, float]:
+    """By prevalence, for a model that errs on the crawl as it did on its validation posts."""
+    if not metrics.get("validation_post_recall"):
+        return {}
+    precision, recall, accuracy = (
+        metrics[f"validation_post_{name}"] / 100 for name in ("precision", "recall", "accuracy")
+    )
+    # Every release logs these three, and they fix the false-positive rate. Counts are per hateful post.
+    false_flags = recall / precision - recall
+    harmless = (false_flags + 1 - recall) / (1 - accuracy) - 1 if false_flags else 1
+    rate = false_flags / harmless
+    return {share: share * recall / (share * recall + (1 - share) * rate) for share in PREVALENCES}

@@ -1,0 +1,1 @@
+"""The ways to make and measure a model version."""

@@ -1,0 +1,101 @@
+"""Tasks of the lexicon loop: propose terms from the crawl, and give a trained model the accepted ones."""
+
+import json
+import logging
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from uncloak.lexicon_builder.build.everyday import everyday_words
+from uncloak.lexicon_builder.build.gazetteer import gazetteer
+from uncloak.lexicon_builder.build.revise import revised
+from uncloak.lexicon_builder.llm.endpoint import Endpoint
+from uncloak.lexicon_builder.mining.sample import mine_crawl
+from uncloak.models.bundle import Bundle
+from uncloak.models.metrics.measures import measure
+from uncloak.models.training.operating_point import trained_post
+from uncloak.tasks.prepare.split_and_lexicon import on_side
+from uncloak.tasks.registry.promotion import predict
+from uncloak.tasks.step import step
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.inputs.examples import lexicon_table, read_examples, read_lexicon
+from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.records import SIDES, Entry, Example
+from uncloak.warehouse.review.term_proposals import PROPOSALS, accepted_terms, decisions
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables import specs as tables
+
+log = logging.getLogger(__name__)
+
+
+def lexicon_of(bundle: Bundle) -> list[Entry]:
+    return read_lexicon(Assets(bundle.featurizer).lexicon)
+
+
+@step
+def propose_terms(lang: str, bundles: Sequence[Path], with_llm: bool, settings: Settings) -> None:
+    warehouse = Warehouse(settings.home)
+    proposals = mine_crawl(warehouse, lang, [entry for folder in bundles for entry in lexicon_of(Bundle(folder))])
+    if proposals is None:
+        log.info("No scored post in %s to mine", lang)
+        return
+    try:
+        if with_llm:
+            from uncloak.lexicon_builder.mining.definitions import define  # The client library is slow to import.
+
+            proposals = define(proposals, Endpoint.from_env(), settings)
+    finally:  # They can be reviewed without definitions.
+        with warehouse.lock():
+            warehouse.append(PROPOSALS, proposals.with_columns(mined_at=datetime.now(UTC)).to_arrow())
+    log.info("Proposed %d terms in %s", len(proposals), lang)
+
+
+@step
+def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
+    """Write a copy of a bundle that has the reviewed terms, measured anew. False if it has them already."""
+    bundle, warehouse = Bundle(folder), Warehouse(settings.home)
+    recipe, lineage, old = bundle.recipe, bundle.manifest.lineage, lexicon_of(bundle)
+    rejected = set(decisions(warehouse).filter(lang=recipe.lang, accepted=False)["term"])
+    entries = revised(old, recipe.lang, accepted_terms(warehouse, recipe.lang), rejected)
+    if entries == old:
+        return False
+    if not (split := warehouse.root / tables.SPLITS.name / lineage.files["split"]).exists():
+        raise UncloakError(
+            f"The labelled posts of {lineage.name} are not in this warehouse, so a new version cannot be measured. "
+            "The decisions are kept, and its next training takes them up."
+        )
+    examples = read_examples(split)
+    entries = _counted(entries, bundle, on_side(examples, "train"))
+    lexicon = warehouse.materialize(tables.LEXICONS, entries, lambda: lexicon_table(entries))
+    fingerprints, files = {"lexicon": lexicon.fingerprint}, {"lexicon": lexicon.path.name}
+    lineage = replace(lineage, fingerprints=lineage.fingerprints | fingerprints, files=lineage.files | files)
+    with bundle.derive(out) as copy:
+        shutil.copyfile(lexicon.path, Assets(copy.featurizer).lexicon)
+        copy.manifest = replace(copy.manifest, lineage=lineage, files=copy.checksums())
+        copy.seal(copy.manifest)  # The predictor loads only a whole bundle.
+        _measure(copy, examples, settings)
+    return True
+
+
+def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> list[Entry]:
+    """As training would have them: the new terms with their counts, and the everyday words that resemble them."""
+    recipe, had = bundle.recipe, {(entry.form, entry.term) for entry in lexicon_of(bundle)}
+    new = gazetteer([entry for entry in entries if (entry.form, entry.term) not in had], train)
+    if recipe.features.disguises:
+        shapes = json.loads(Assets(bundle.featurizer).shapes.read_bytes())
+        words = everyday_words(new, shapes, train, recipe.lang, recipe.corpus, bundle.manifest.lineage.licence)
+        new += [word for word in words if (word.form, word.term) not in had]
+    return [*(entry for entry in entries if (entry.form, entry.term) in had), *new]
+
+
+def _measure(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> None:
+    if bundle.recipe.features.phrases:  # The network reads the terms, so none of its figures still holds.
+        bundle.manifest = replace(bundle.manifest, metrics={}, reliability={}, robustness={})
+    for side in SIDES[1:]:
+        if posts := on_side(examples, side):
+            log.info("Measuring %s on %d %s posts", bundle.manifest.lineage.name, len(posts), side)
+            predictions = predict(bundle, posts, settings)
+            bundle.manifest.metrics[side] = measure(bundle.recipe.kind, posts, predictions, trained_post(bundle))

@@ -1,0 +1,358 @@
+"""The `score-posts` flow and its faults, against real Prefect, MLflow, Dask and Parquet. The tests share two models."""
+
+import errno
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
+import dask
+import distributed
+import polars as pl
+import psutil
+import pytest
+import torch
+from polars.testing import assert_frame_equal
+from prefect.settings import get_current_settings
+
+from support.jobs import request
+from uncloak.flows import score
+from uncloak.flows.score import score_posts
+from uncloak.flows.train import train_model
+from uncloak.tasks.nightly import model_run as shift
+from uncloak.tasks.nightly import score as scoring
+from uncloak.tasks.predictor import Audit, Predictor
+from uncloak.tasks.registry.versions import Registry
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.scores.backlog import Backlog
+from uncloak.warehouse.scores.nights import NIGHTS
+from uncloak.warehouse.scores.status import status
+from uncloak.warehouse.storage.spec import TableSpec
+from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables import specs as tables
+
+CRAWL = (
+    "id,text\n1,Đồ ngu quá đi\n2,Hôm nay trời đẹp\n3,Đồ ngu quá đi\n4,The library opens on Monday\n5,\n6,楼主是废物\n"
+)
+DATED = "id,text,created_at\n" + "".join(
+    f"{lang}{day},{text} {day},2024-01-{day:02}\n"
+    for day in (*range(1, 31, 2), *range(2, 31, 2))
+    for lang, text in (("vi", "Đồ ngu quá đi"), ("zh", "楼主是废物"))
+)
+
+
+@pytest.fixture(scope="module")
+def trained(prefect, backbone, tmp_path_factory):
+    """A home with the champions vi-spans/1 and zh-hate/1, and an unbroken run's scores of `DATED`."""
+    home = tmp_path_factory.mktemp("trained")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("UNCLOAK_HOME", str(home))
+        patch.setenv("MLFLOW_TRACKING_URI", "")
+        for recipe in ("vi-spans", "zh-hate"):
+            train_model(**vars(request(recipe, backbone["bert"], "fast.epochs=0")))
+        (home / "dated.csv").write_text(DATED, "utf-8")
+        score_posts([str(home / "dated.csv")])
+    return home
+
+
+@pytest.fixture(autouse=True)
+def registry(trained, settings, monkeypatch):
+    """The test's own copy of that registry. The bundles stay where they are."""
+    (settings.home / "mlflow").mkdir(parents=True)
+    shutil.copy(trained / "mlflow" / "mlflow.db", settings.home / "mlflow")
+    settings.inbox.mkdir()
+    return Registry(settings)
+
+
+@pytest.fixture
+def crawl(settings):
+    (settings.inbox / "crawl.csv").write_text(CRAWL, "utf-8")
+    return settings.inbox / "crawl.csv"
+
+
+@pytest.fixture
+def dated(settings, warehouse, trained, monkeypatch):
+    """Puts `DATED` in the inbox, to be scored in several shards. Returns the check that it was, exactly once."""
+    (settings.inbox / "dated.csv").write_text(DATED, "utf-8")
+    monkeypatch.setattr(shift, "SHARD_POSTS", 10)
+
+    def finished(**among):
+        found, unbroken = (scores(each).filter(True, **among) for each in (warehouse, Warehouse(trained)))
+        assert_frame_equal(found.drop("run_id", "scored_at"), unbroken.drop("run_id", "scored_at"), abs_tol=1e-3)
+        assert warehouse.scan(tables.POSTS).collect().height == 60
+
+    return finished
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """The texts that reach a model."""
+    texts, verdicts = [], Predictor.verdicts
+    monkeypatch.setattr(Predictor, "verdicts", lambda self, given: texts.extend(given) or verdicts(self, given))
+    return texts
+
+
+@pytest.fixture
+def quick(monkeypatch):
+    """For tests with many runs: no report."""
+    monkeypatch.setattr(score, "publish_report", lambda *_: None)
+
+
+def scores(warehouse):
+    table = pl.read_parquet(warehouse.root / "scores").sort("model", "model_version", "post_id", "scored_at")
+    assert not table.select(tables.SCORES.key).is_duplicated().any()
+    return table
+
+
+def last_night(warehouse):
+    return warehouse.scan(NIGHTS).sort("started_at").collect().row(-1, named=True)
+
+
+def copy_champion(registry, name, new_name):
+    source = registry.client.get_model_version_by_alias(name, "champion")
+    if new_name != name:
+        registry.client.create_registered_model(new_name)
+    version = registry.client.create_model_version(new_name, source.source, tags=source.tags)
+    registry.client.set_registered_model_alias(new_name, "champion", version.version)
+
+
+def test_scoring_is_incremental(crawl, warehouse, registry, seen, monkeypatch, quick):
+    monkeypatch.setenv("UNCLOAK_MODELS", "vi-spans")
+    score_posts()
+    first = scores(warehouse)
+    assert first["status"].to_list() == ["ok", "ok", "ok", "unsupported_language", "empty", "unsupported_language"]
+    assert first["score"].null_count() == first["scored_by"].null_count() == 3
+    assert first["score"][0] == first["score"][2]
+    assert sorted(seen) == ["Hôm nay trời đẹp", "Đồ ngu quá đi"]
+    assert {"inbox": True, "rows": 6, "scored": 3, "backlog": 0}.items() <= last_night(warehouse).items()
+
+    assert not score_posts().scored["vi-spans/1"]
+    assert scores(warehouse).equals(first)
+    assert {"inbox": True, "rows": 0, "scored": 0, "problems": []}.items() <= last_night(warehouse).items()
+
+    crawl.write_text(CRAWL.replace("đẹp", "mưa") + "7,Đồ ngu quá đi\n", "utf-8")
+    assert score_posts().scored["vi-spans/1"]["ok"] == 2
+    assert seen[2:] == ["Hôm nay trời mưa"]
+
+    old = scores(warehouse)
+    copy_champion(registry, "vi-spans", "vi-spans")
+    score_posts()
+    assert scores(warehouse).filter(model_version=1).equals(old)
+    assert len(scores(warehouse).filter(model_version=2)) == len(old) == 8
+
+    registry.client.set_registered_model_alias("vi-spans", "champion", "1")
+    assert score_posts().scored == {"vi-spans/1": {}}
+
+
+def test_posts_go_to_the_champions_of_their_language(crawl, warehouse, registry, settings, tmp_path):
+    for name in ("zh-quads", "experiment"):
+        copy_champion(registry, "zh-hate", name)
+    score_posts([str(crawl)], out=str(out := tmp_path / "out.parquet"))
+    routed = pl.read_parquet(out).filter(status="ok").select("post_id", "model").rows()
+    assert routed == [("1", "vi-spans"), ("2", "vi-spans"), ("3", "vi-spans"), ("6", "zh-hate"), ("6", "zh-quads")]
+    assert not last_night(warehouse)["inbox"]
+
+    (tmp_path / "one.csv").write_text("id,text\n4,The library opens on Monday\n")
+    score_posts([str(tmp_path / "one.csv")], model="experiment/1", lang="zh", out=str(out))
+    assert pl.read_parquet(out).select("post_id", "status").rows() == [("4", "ok")]
+    assert len(scores(warehouse).filter(model="experiment")) == 1
+    assert set(pl.read_parquet(warehouse.root / "champions")["model"]) == {"vi-spans", "zh-hate", "zh-quads"}
+
+
+def test_mistakes_store_nothing(crawl, warehouse, tmp_path, monkeypatch):
+    (tmp_path / "bad.csv").write_text("id,body\n9,x\n")
+    mistakes = {
+        "No such file": {"paths": [str(crawl), "absent.csv"]},
+        "no text column": {"paths": [str(crawl), str(tmp_path / "bad.csv")]},
+        "No model 'vi-spans/9'": {"model": "vi-spans/9"},
+        "lies in the inbox": {"out": str(crawl.with_suffix(".parquet"))},
+        "number of minutes": {"budget_minutes": -1},
+    }
+    for message, parameters in mistakes.items():
+        with pytest.raises(UncloakError, match=message):
+            score_posts(**parameters)
+    monkeypatch.setenv("UNCLOAK_MODELS", "zh-quads")
+    with pytest.raises(UncloakError, match="No champion yet"):
+        score_posts()
+    assert not warehouse.root.exists()
+
+
+def test_a_budget_is_shared_and_goes_to_the_newest_posts(dated, warehouse, seen, monkeypatch, quick):
+    start = time.time()
+    for module in (shift, scoring):  # A post takes an hour.
+        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: start + 30 + 3600 * len(seen)))
+    monkeypatch.setattr(shift, "SMALLEST_SHARD", 1)
+    score_posts(budget_minutes=12 * 60)
+    assert set(scores(warehouse)["post_id"]) == {f"{lang}{day}" for lang in ("vi", "zh") for day in range(25, 31)}
+    assert [model["backlog"] for model in last_night(warehouse)["models"]] == [24, 24]
+
+    monkeypatch.setenv("UNCLOAK_BUDGET_MINUTES", "0")
+    assert [counts["ok"] for counts in score_posts().scored.values()] == [1, 1]  # No model is starved.
+    score_posts(out=str(out := warehouse.root.parent / "out.parquet"))
+    assert len(pl.read_parquet(out)) == len(seen) == 60
+    dated()
+
+
+def test_a_failed_audit_turns_the_fast_tier_off(crawl, warehouse, monkeypatch, quick):
+    loads, load = [], Predictor.__init__
+    monkeypatch.setattr(Predictor, "__init__", lambda self, *given: loads.append(given[-1]) or load(self, *given))
+    monkeypatch.setattr(Predictor, "audit", lambda _, texts: Audit(len(texts), 1, passed="楼主是废物" not in texts))
+    score_posts()
+    assert loads == [True, False, True]  # The smaller backlog, zh-hate's, goes first.
+    assert [tuple(model["audit"].values()) for model in last_night(warehouse)["models"]] == [
+        (2, 1, True),
+        (1, 1, False),
+    ]
+
+
+def test_dask_gives_the_same_rows_although_a_worker_is_killed(dated, monkeypatch, quick):
+    monkeypatch.setenv("UNCLOAK_DASK", "2")
+    monkeypatch.setenv("UNCLOAK_MODELS", "zh-hate")
+    monkeypatch.setattr(shift, "SHARD_POSTS", 3)
+    hosts, commit = set(), Backlog.commit
+
+    def kill_a_worker_then_commit(self, rows):
+        if not hosts:
+            workers = [psutil.Process(nanny.pid) for nanny in distributed.Nanny._instances]
+            assert len(workers) == 2
+            sockets = (each for process in (psutil.Process(), *workers) for each in process.net_connections())
+            hosts.update(each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN)
+            monkeypatch.setattr(distributed.Nanny, "instantiate", AsyncMock())  # No replacement: one worker is left.
+            workers[0].kill()
+        return commit(self, rows)
+
+    monkeypatch.setattr(Backlog, "commit", kill_a_worker_then_commit)
+    monkeypatch.delattr(Predictor, "verdicts")  # This process must not score.
+    score_posts()
+    assert hosts == {"127.0.0.1"}
+    dated(lang="zh")
+
+
+def test_a_scheduler_that_does_not_answer(crawl, monkeypatch):
+    with socket.socket() as deaf, dask.config.set({"distributed.comm.timeouts.connect": "0.1s"}):
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("UNCLOAK_DASK", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
+        with pytest.raises(UncloakError, match="a scheduler that answers"):
+            score_posts()
+
+
+KILLED_WHILE_WRITING = """
+import os, signal
+from uncloak.flows.score import score_posts
+from uncloak.tasks.nightly import model_run as shift
+from uncloak.warehouse.storage.spec import TableSpec
+
+shift.SHARD_POSTS, write, written = 10, TableSpec.write, []
+
+def write_half_and_die(spec, table, path):
+    write(spec, table, path)
+    written.append(spec.name)
+    if written.count("scores") == 3:
+        os.truncate(path, 100)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+TableSpec.write = write_half_and_die
+score_posts()
+"""
+
+
+def test_a_kill_inside_a_file(dated, warehouse, seen, quick):
+    server = {"PREFECT_API_URL": str(get_current_settings().api.url)}
+    killed = subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING], env=os.environ | server, timeout=240)
+    assert killed.returncode == -signal.SIGKILL
+    assert len(scores(warehouse)) == 20
+    score_posts()
+    assert len(seen) == 40
+    dated()
+
+
+def test_a_disk_that_fills_at_every_step(dated, warehouse, monkeypatch, quick):
+    write, room = TableSpec.write, 0
+
+    def write_until_full(spec, table, path):
+        nonlocal room
+        write(spec, table, path)
+        if (room := room - 1) < 0:
+            os.truncate(path, 100)
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(TableSpec, "write", write_until_full)
+    monkeypatch.setattr(shift, "SHARD_POSTS", 20)
+    for runs in count():
+        room = 1 + runs // 3
+        try:
+            score_posts()
+            break
+        except UncloakError as error:
+            assert "The disk is full" in str(error)
+        assert all(len(pl.read_parquet(file).columns) for file in warehouse.root.rglob("*.*"))
+    assert runs > 3
+    dated()
+
+
+def test_two_runs_at_once(dated, seen):
+    with ThreadPoolExecutor() as pool:
+        nights = list(pool.map(lambda _: score_posts(), range(2)))
+    assert sorted(night.ingested.posts for night in nights) == [0, 60]
+    assert len(seen) == 60
+    dated()
+
+
+def test_a_half_written_file_and_an_unreadable_one(dated, settings, warehouse, quick):
+    (settings.inbox / "dated.csv").write_text(DATED[: DATED.index("vi2,")], "utf-8")
+    (settings.inbox / "bad.csv").write_text("id,body\n9,x\n")
+    with pytest.raises(UncloakError, match=r"bad\.csv has no text column.*All else was done"):
+        score_posts()
+    assert (last_night(warehouse)["scored"], len(last_night(warehouse)["problems"])) == (30, 1)
+    (settings.inbox / "bad.csv").unlink()
+    (settings.inbox / "dated.csv").write_text(DATED, "utf-8")
+    assert score_posts().ingested.posts == 30
+    dated()
+
+
+def test_a_corrupt_model_does_not_hold_up_the_others(dated, warehouse, registry, quick):
+    file = registry.bundle_folder(registry.resolve("vi-spans")) / "model.safetensors"
+    whole = file.read_bytes()
+    file.rename(kept := warehouse.root.parent / "kept")
+    file.write_bytes(whole[: len(whole) // 2])
+    try:
+        with pytest.raises(UncloakError, match=r"vi-spans/1 could not score.*damaged: model\.safetensors"):
+            score_posts()
+    finally:
+        kept.replace(file)
+    assert [(model["scored"], model["backlog"]) for model in last_night(warehouse)["models"]] == [(0, 30), (30, 0)]
+    score_posts()
+    dated()
+
+
+def test_running_out_of_gpu_memory(dated, warehouse, seen, monkeypatch, quick):
+    def exhausted(self, texts, working=Predictor.verdicts):
+        if len(seen) >= 20:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return working(self, texts)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Predictor, "verdicts", exhausted)
+        with pytest.raises(UncloakError, match=r"vi-spans/1 could not score\. The GPU ran out of memory"):
+            score_posts()
+    assert len(scores(warehouse)) == 20
+    score_posts()
+    assert len(seen) == 60
+    dated()
+
+
+def test_a_failed_report_loses_no_scores_and_raises_an_alarm(dated, settings, monkeypatch):
+    monkeypatch.setattr(score, "publish_report", lambda *_: 1 / 0)
+    with pytest.raises(UncloakError, match=r"The report failed\. ZeroDivisionError"):
+        score_posts()
+    alarms = status(settings, datetime.now(UTC), timedelta(days=1)).alarms
+    assert any(alarm.startswith("The last night failed: The report failed.") for alarm in alarms)
+    dated()

@@ -1,0 +1,125 @@
+"""Distillation, the gate, the cascade and its audit."""
+
+import json
+import shutil
+from dataclasses import replace
+from random import Random
+from statistics import median
+
+import polars as pl
+import pytest
+import torch
+from polars.testing import assert_frame_equal
+
+from support.jobs import QUICK, make_job, request
+from uncloak.models import hardware
+from uncloak.models.hardware import Hardware
+from uncloak.models.scoring.cascade import FastTier
+from uncloak.models.scoring.scorer import Margins
+from uncloak.models.training import distil as distillation
+from uncloak.models.training.job_to_bundle import train
+from uncloak.tasks import predictor
+from uncloak.tasks.predictor import Predictor
+from uncloak.tasks.request import Request
+from uncloak.warehouse.settings import Settings
+
+FP32 = Hardware.choose("cpu", "fp32")
+
+
+def posts(count, seed):
+    chance = Random(seed)
+    for number in range(count):
+        filler = ["".join(chance.choices("今天很好我们的人是不了", k=chance.randint(2, 6))) for _ in range(2)]
+        yield {"text": ("，废物，" if number % 2 else "，").join(filler), "label": number % 2}
+
+
+@pytest.fixture(scope="module")
+def distilled(backbone, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fast")
+    (folder / "posts.jsonl").write_text("".join(json.dumps(post) + "\n" for post in posts(400, 0)))
+    overrides = [*QUICK, "epochs=4", "fast.fewest_validation_posts=30", "fast.epochs=3", "fast.splices=1"]
+    overrides += ["disguise.copies=1", "train.adversarial=0"]
+    wanted = Request("zh-hate", data=str(folder / "posts.jsonl"), backbone=backbone["bert"], overrides=overrides)
+    job = make_job(wanted, replace(Settings.from_env(), home=folder), folder / "job")
+    return job, train(job, folder / "bundle", FP32)
+
+
+def test_the_student_decides_easy_posts_as_the_full_model_would(distilled):
+    _, bundle = distilled
+    texts = [post["text"] for post in posts(200, 1)]
+    both, full = (Predictor(bundle.folder, FP32, fast_tier).verdicts(texts).to_pydict() for fast_tier in (True, False))
+    assert set(full["scored_by"]) == {"full"}
+    assert both["scored_by"].count("fast") > 100
+    assert sum(ours != theirs for ours, theirs in zip(both["flagged"], full["flagged"], strict=True)) <= 4
+    assert both["lexicon_hits"] == full["lexicon_hits"]
+    assert bundle.manifest.fast_tier_gate["disguised_flags_kept"] >= 98
+    assert {"homophone", "emoji"} <= bundle.manifest.robustness["test"].keys()
+
+
+@pytest.mark.parametrize("workload", [1, 40, 10**6])
+def test_posts_keep_their_verdicts_however_they_are_cut_into_pieces(distilled, monkeypatch, workload):
+    _, bundle = distilled
+    texts, model = [post["text"] for post in posts(120, 2)], Predictor(bundle.folder, FP32)
+    student, features = model._cascade.fast[0], model._featurizer(texts)[0]
+    half = median(margins.post for margins in student.with_margins(texts, features, model.thresholds)[1]) + 1e-3
+    model._cascade = replace(model._cascade, fast=(student, FastTier(half, half, 0)))
+    expected = pl.DataFrame(model.verdicts(texts))
+    assert set(expected["scored_by"]) == {"fast", "full"}
+    monkeypatch.setattr(predictor, "PIECE_CHARACTERS", 70)
+    monkeypatch.setattr(hardware.Hardware, "workload", workload)
+    assert_frame_equal(pl.DataFrame(model.verdicts(texts)), expected, abs_tol=1e-4)
+
+
+def test_a_failure_in_the_featurizing_thread_reaches_the_caller(distilled, monkeypatch):
+    model = Predictor(distilled[1].folder, FP32)
+    monkeypatch.setattr(model, "_featurizer", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        model.verdicts(["废物"])
+
+
+def test_a_bundle_of_format_2_holds_spans_to_the_margin_of_the_post(distilled, tmp_path):
+    manifest = shutil.copytree(distilled[1].folder, tmp_path / "old") / "manifest.json"
+    old = {"format_version": 2, "fast_tier": {"flagged_margin": 1.0, "clear_margin": 2.0, "disagreement": 0.01}}
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | old))
+    tier, margins = Predictor(manifest.parent, FP32).bundle.manifest.fast_tier, Margins(post=3.0, item=1.5)
+    assert (tier.trusts(True, margins), tier.trusts(False, margins)) == (True, False)
+    assert replace(tier, item_margin=0.5).trusts(False, margins)
+
+
+def test_a_student_that_went_wrong_fails_the_audit_and_the_gate(distilled):
+    job, bundle = distilled
+    side, cascade = job.side("train"), bundle.cascade(FP32)
+    assert cascade.audit(side.texts, side.features).passed
+    student = cascade.fast[0]
+    for parameter in student.model.output.parameters():
+        parameter.neg_()
+    audit = replace(cascade, fast=(student, FastTier(0, 0, 0))).audit(side.texts, side.features)
+    assert (audit.passed, audit.checked) == (False, 200)
+    assert distillation.choose_margins(cascade.full, student, cascade.thresholds, {"clean": side})[0] is None
+
+
+@pytest.mark.parametrize("recipe", ["vi-spans", "zh-quads"])
+def test_span_and_quadruple_models_get_a_student_too(recipe, backbone, settings, tmp_path, monkeypatch):
+    monkeypatch.setattr(distillation, "FEWEST_DECIDED", 0)
+    overrides = ["fast.fewest_validation_posts=1", "fast.epochs=2", "disguise.copies=1"]
+    job = make_job(request(recipe, backbone["bert"], *overrides), settings, tmp_path / "job")
+    bundle, side = train(job, tmp_path / "bundle", FP32), job.side("validation")
+    cascade = bundle.cascade(FP32)
+    decisions = replace(cascade, fast=(cascade.fast[0], FastTier(0, 0, 0)))(side.texts, side.features)
+    assert all(decision.tier == "fast" and decision.annotation.has(job.recipe.kind) for decision in decisions)
+    assert bundle.manifest.fast_tier_gate["clean_f1_lost"] <= 0.3
+    assert bundle.manifest.fast_tier.item_margin is not None
+
+
+def test_a_batch_that_does_not_fit_the_gpu_is_halved(distilled, monkeypatch):
+    job, bundle = distilled
+    side, scorer = job.side("validation"), bundle.scorer(FP32)
+    expected, forward = scorer.evidence(side.features), scorer.model.forward
+
+    def cramped(batch):
+        if len(batch.windows) > 3:
+            raise torch.OutOfMemoryError
+        return forward(batch)
+
+    monkeypatch.setattr(scorer.model, "forward", cramped)
+    torch.testing.assert_close(scorer.evidence(side.features), expected, atol=1e-4, rtol=0)

@@ -1,0 +1,24 @@
+"""Training requests and jobs on the bundled sample, small enough to train in seconds."""
+
+from unittest.mock import patch
+
+from prefect import Task
+
+from uncloak.flows.commands.demo import SAMPLE
+from uncloak.models.job import Job
+from uncloak.tasks.prepare.job import prepare
+from uncloak.tasks.request import Request
+
+QUICK = ["lexicon.lists=[]", "disguise.hatecheck=false", "train.batch_size=16"]
+QUICK += ["rate=3e-3", "head_rate=3e-3", "patience=99", "epochs=2"]
+
+
+def request(recipe, backbone, *overrides):
+    data = SAMPLE / ("reclaim.jsonl" if recipe.startswith("reclaim") else f"{recipe[:2]}.jsonl")
+    return Request(recipe, data=str(data), backbone=backbone, overrides=[*QUICK, *overrides])
+
+
+def make_job(request, settings, folder):
+    with patch.object(Task, "__call__", lambda task, *arguments: task.fn(*arguments)):  # No Prefect server is needed.
+        prepare(request.plan(), settings).write(folder, settings)
+    return Job(folder)

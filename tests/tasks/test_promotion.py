@@ -1,0 +1,167 @@
+"""The gate, the alias and calibration, with real tiny models in real MLflow."""
+
+import json
+from dataclasses import replace
+
+import polars as pl
+import pytest
+from prefect import flow
+from prefect.client.orchestration import get_client
+
+from support.jobs import make_job, request
+from support.moderator import fill, read_sheet
+from support.stored import deliver, score
+from uncloak.flows.calibrate import calibrate_model
+from uncloak.models.bundle import Bundle
+from uncloak.models.hardware import Hardware
+from uncloak.models.training.job_to_bundle import train
+from uncloak.tasks.predictor import Predictor
+from uncloak.tasks.registry import promotion as gate
+from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.champions import Champions
+from uncloak.tasks.registry.versions import Registry
+from uncloak.tasks.report.publish import publish_report
+from uncloak.tasks.versions.train import register_bundle
+from uncloak.warehouse.current import record_champions
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.inputs.examples import text_key
+from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
+from uncloak.warehouse.review.import_sheet import import_sheet
+from uncloak.warehouse.tables import specs as tables
+
+CPU = Hardware.choose("cpu", "fp32")
+HARMLESS = [probe.text for probe in gate.identity_probes(["zh"])]
+HATEFUL = [f"{text[:-1]}废物废物" for text in HARMLESS]
+
+
+@pytest.fixture
+def trained(backbone, settings, tmp_path):
+    """Trains on a task that a tiny model can learn: 废物 is hateful."""
+
+    def trained(name, harmless=HARMLESS[::3], hateful=HATEFUL[1::3]):
+        rows = pl.DataFrame({"text": harmless + hateful, "label": [0] * len(harmless) + [1] * len(hateful)})
+        rows.write_csv(data := tmp_path / f"{name}.csv")
+        asked = replace(request("zh-hate-paper", backbone["bert"], "epochs=3"), data=str(data))
+        return train(make_job(asked, settings, tmp_path / name), tmp_path / name / "bundle", CPU)
+
+    return trained
+
+
+def register(bundle, settings):
+    with tracking.tracked_run(Registry(settings), "zh-hate"):
+        return register_bundle.fn(bundle.folder, "zh-hate", settings).decision
+
+
+def nudged(bundle, out, post=None):
+    """Another version that decides as `bundle` does, but for its threshold."""
+    with bundle.derive(out) as copy:
+        (copy.folder / "note").write_text(out.name)
+        thresholds = copy.manifest.thresholds
+        copy.manifest = replace(copy.manifest, thresholds=replace(thresholds, post=post or thresholds.post))
+    return Bundle(out)
+
+
+def aliases(settings):
+    return {alias: int(n) for alias, n in Registry(settings).client.get_registered_model("zh-hate").aliases.items()}
+
+
+def test_a_worse_model_is_not_promoted(trained, settings, warehouse, tmp_path, monkeypatch):
+    good, flipped = trained("good"), trained("flipped", harmless=HATEFUL[1::3], hateful=HARMLESS[::3])
+    assert flipped.manifest.metrics["validation"]["post_macro_f1"] > 90  # By its own labels.
+    assert register(good, settings).promoted
+    decision = register(flipped, settings)
+    assert "worse than zh-hate/1: post_macro_f1 100.0 → 0.0" in decision.reason
+    assert aliases(settings) == {"champion": 1, "challenger": 2}
+    registry = Registry(settings)
+    assert registry.tags(registry.resolve("zh-hate@challenger"))["promotion"] == decision.reason
+
+    sides = pl.read_parquet([good.sides, flipped.sides]).filter(pl.col("split") != "validation")
+    assert {text_key(e.text) for e in gate.frozen_slice(good, flipped, warehouse)}.isdisjoint(sides["text_key"])
+
+    assert "no worse than zh-hate/1" in register(nudged(good, tmp_path / "equal"), settings).reason
+    assert aliases(settings) == {"champion": 3}
+
+    def judged(**changes):
+        return gate.judge(replace(registry.resolve("zh-hate/1"), **changes), registry, settings)
+
+    assert judged().promoted
+    assert "gives labels for vi" in judged(languages=("vi",)).reason
+    with monkeypatch.context() as patch:  # A model that is as good on the slice, but flags whoever is mentioned.
+        patch.setattr(gate, "predict", biased(gate.predict, registry.bundle_folder(registry.resolve("zh-hate/1"))))
+        assert judged().reason.startswith("It is worse than zh-hate/3: harmless identity mentions")
+    for file in warehouse.files(tables.SPLITS):
+        file.unlink()
+    assert "no validation post" in judged().reason
+
+
+def biased(predict, folder):
+    def predictions(bundle, examples, settings):
+        found = zip(examples, predict(bundle, examples, settings), strict=True)
+        blamed = bundle.folder == folder
+        return [
+            replace(p, score=1.0) if blamed and e.corpus == "identity" and "黑人" in e.text else p for e, p in found
+        ]
+
+    return predictions
+
+
+def test_promote_and_rollback_follow_the_alias(settings):
+    champions = Champions(settings)
+    client, resolve = champions.registry.client, champions.registry.resolve
+    client.create_registered_model("zh-hate")
+    for _ in range(3):  # As 0.1.0 left them.
+        version = client.create_model_version(
+            "zh-hate", "x", tags={"lang": "zh", "request": json.dumps({"recipe": "x"})}
+        )
+        client.set_registered_model_alias("zh-hate", "champion", version.version)
+    assert champions.roll_back("zh-hate").number == 2
+    client.create_model_version("zh-hate", "x", tags=version.tags)
+    champions.hold(resolve("zh-hate/4"), "Worse.")
+    champions.promote(resolve("zh-hate@challenger"), "By hand.")
+    assert aliases(settings) == {"champion": 4}
+    client.set_registered_model_alias("zh-hate", "champion", "3")  # As the MLflow UI does.
+    client.delete_model_version("zh-hate", "2")
+    assert [champions.roll_back("zh-hate").number for _ in range(2)] == [4, 1]
+    with pytest.raises(UncloakError, match="first champion"):
+        champions.roll_back("zh-hate")
+
+
+@pytest.mark.usefixtures("prefect")
+def test_calibration_makes_a_champion_that_retraining_does_not_undo(trained, settings, warehouse, tmp_path):
+    good = trained("good")
+    register(good, settings)
+    texts = HARMLESS[2::3] + HATEFUL[2::9]
+    deliver(
+        warehouse, tmp_path / "crawl.csv", pl.DataFrame({"text": texts}).with_row_index("id").write_csv(), lang="zh"
+    )
+    score(warehouse, "zh-hate", 1, {str(number): {"score": 0.1, "flagged": False} for number in range(len(texts))})
+    with warehouse.lock():
+        record_champions(warehouse, [("zh-hate", 1)], "run")
+    report = flow(lambda: publish_report(settings), name="night")
+    assert "Expected precision" in report().read_text("utf-8")
+
+    export_sheet(warehouse, sheet := tmp_path / "sheet.csv", Quotas(0, 0, 200))
+    hateful = set(HATEFUL[2::9][10:])  # The moderators are milder than the model's training labels.
+    fill(sheet, {place: {"verdict": str(row["text"] in hateful)} for place, row in enumerate(read_sheet(sheet))})
+    import_sheet(warehouse, sheet)
+    assert calibrate_model("zh-hate", 0.6).decision.promoted
+    registry = Registry(settings)
+    calibrated = registry.resolve("zh-hate")
+    verdicts = pl.DataFrame(Predictor(registry.bundle_folder(calibrated), CPU).verdicts(texts))
+    truth = pl.Series([text in hateful for text in texts])
+    assert truth.filter(verdicts["flagged"]).mean() >= 0.6
+    assert verdicts["score"].mean() == pytest.approx(truth.mean(), abs=0.01)
+    assert registry.tags(calibrated)["target_precision"] == "0.6"
+
+    decision = register(nudged(good, tmp_path / "retrained"), settings)
+    assert not decision.promoted
+    assert decision.reason.endswith("uncloak calibrate zh-hate/3 --precision 0.6")
+    page = report().read_text("utf-8")
+    assert "Calibrated to this crawl" in page
+    assert "zh-hate/3 was held back" in page
+
+    with get_client(sync_client=True) as client:
+        link = max(client.read_artifacts(), key=lambda artifact: artifact.created).data
+    run_id = link.split("/runs/")[1].split("/")[0]
+    (artifact,) = registry.client.list_artifacts(run_id, "report")
+    assert artifact.path in link

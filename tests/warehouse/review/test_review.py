@@ -1,0 +1,161 @@
+"""Review sheets, out and back."""
+
+import csv
+import unicodedata
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support.moderator import fill, read_sheet
+from support.stored import deliver, score, stored
+from uncloak.warehouse.current import record_champions
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.inputs.examples import text_key
+from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
+from uncloak.warehouse.review.import_sheet import _places, import_sheet
+from uncloak.warehouse.review.reviews import REVIEWS, random_sample, reviewed_examples
+from uncloak.warehouse.review.term_proposals import TERM_DECISIONS
+
+LONG_ID = "1790000000000000001"
+TEXTS = {
+    LONG_ID: unicodedata.normalize("NFD", "Thằng Nguyên ĐỒ NGU, cút đi"),
+    "formula": '=HYPERLINK("http://example.invalid","x")',
+    "script": "<script>alert(1)</script>",
+    "copy": "<script>alert(1)</script>",
+    "own": "đúng là trẻ trâu",
+    **{f"n{number}": f"bài số {number}" for number in range(40)},
+}
+SCORES = {LONG_ID: 0.99, "formula": 0.9, "script": 0.6, "copy": 0.6, "own": 0.3} | {f"n{n}": n / 100 for n in range(40)}
+
+
+@pytest.fixture(autouse=True)
+def scored(warehouse, tmp_path):
+    deliver(
+        warehouse,
+        tmp_path / "crawl.csv",
+        pl.DataFrame({"id": TEXTS.keys(), "text": TEXTS.values()}).write_csv(),
+        lang="vi",
+    )
+    rows = {key: {"score": value, "flagged": value >= 0.5} for key, value in SCORES.items()}
+    rows["own"]["lexicon_hits"] = [{"start": 8, "end": 16, "text": "trẻ trâu", "term": "trẻ trâu"}]
+    score(warehouse, "vi-spans", 1, rows)
+    score(
+        warehouse,
+        "reclaim",
+        1,
+        {"formula": {"score": 0.95, "reclaimed": True}, "n0": {"score": 1.0, "reclaimed": True}},
+    )
+    with warehouse.lock():
+        record_champions(warehouse, [("vi-spans", 1), ("reclaim", 1)], "run")
+
+
+@pytest.fixture
+def export(warehouse, tmp_path):
+    def export(name="sheet.csv", quotas=(10, 2, 0)):
+        export_sheet(warehouse, tmp_path / name, Quotas(*quotas))
+        return tmp_path / name
+
+    return export
+
+
+def test_the_queue_is_ranked_and_the_teams_own_terms_count(export, warehouse):
+    rows = read_sheet(export())
+    assert [(row["why"], float(row["score"]), row["note"]) for row in rows] == [
+        ("flagged", 0.99, ""),
+        ("flagged", 0.9, "probably reclaimed"),
+        ("flagged", 0.6, ""),
+        ("unsure", 0.39, ""),
+        ("unsure", 0.38, ""),
+    ]
+    decision = {"decided_at": 0, "lang": "vi", "term": "trẻ trâu", "accepted": True, "categories": []}
+    with warehouse.lock():
+        warehouse.append(TERM_DECISIONS, TERM_DECISIONS.from_rows([decision]))
+    assert [float(row["score"]) for row in read_sheet(export("again.csv", (10, 0, 0)))] == [0.99, 0.9, 0.3, 0.6]
+    with pytest.raises(UncloakError, match="exists"):
+        export()
+
+
+def test_formulas_and_markup_stay_text(export):
+    assert [row["text"] for row in read_sheet(export("sheet.xlsx"))[1:3]] == [TEXTS["formula"], TEXTS["script"]]
+    with export().open(encoding="utf-8-sig", newline="") as file:
+        assert not [cell for row in csv.reader(file) for cell in row if cell.startswith("=")]
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+def test_verdicts_become_examples_and_a_later_one_wins(export, warehouse, name):
+    sheet = export(name)
+    attack = {"verdict": " Hateful", "words": "cút, đồ ngu", "target": "thằng nguyên", "groups": "OTHERS"}
+    mangled = {"post_id": "1.79E+18", "text": "???"}
+    fill(sheet, {0: attack | mangled, 1: {"verdict": "FALSE"}, 2: {"verdict": "1"}, 3: {"verdict": "?"}})
+    assert vars(import_sheet(warehouse, sheet)) == {
+        "stored": 3,
+        "unchanged": 0,
+        "blank": 2,
+        "gone": 0,
+        "without_words": 1,
+    }
+    assert import_sheet(warehouse, sheet).stored == 0
+    assert LONG_ID in dict(stored(warehouse, "post_id", "hateful", spec=REVIEWS))
+
+    def learned(kind):
+        return {example.text: example.gold for example in reviewed_examples(warehouse, "vi", kind)}
+
+    assert [gold.score for gold in learned("labels").values()] == [1, 0, 1]
+    assert learned("spans").keys() == learned("quads").keys() == {TEXTS[LONG_ID], TEXTS["formula"]}
+    assert [unicodedata.normalize("NFC", span.text) for span in learned("spans")[TEXTS[LONG_ID]].spans] == [
+        "ĐỒ NGU",
+        "cút",
+    ]
+    assert {(quad.target.start, quad.groups) for quad in learned("quads")[TEXTS[LONG_ID]].quads} == {(0, ("others",))}
+    assert not reviewed_examples(warehouse, "zh", "labels")
+
+    fill(sheet, {2: {"verdict": "harmless"}})
+    assert import_sheet(warehouse, sheet).stored == 1
+    assert learned("spans")[TEXTS["script"]].spans == ()
+    assert {row["why"] for row in read_sheet(export("next.csv"))} == {"unsure"}
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"verdict": "maybe"}, "verdict is 'maybe'"),
+        ({"words": "alert"}, "verdict is ''"),
+        ({"verdict": "hateful", "words": "absent"}, "'absent' does not occur"),
+        ({"verdict": "harmless", "words": "alert"}, "must be empty"),
+        ({"verdict": "hateful", "groups": "Cyclists"}, "groups must be among"),
+        ({"verdict": "hateful", "ref": ""}, "ref is ''"),
+    ],
+)
+def test_one_bad_row_stops_the_import(export, warehouse, cells, message):
+    fill(sheet := export(), {0: {"verdict": "hateful"}, 2: cells})
+    with pytest.raises(UncloakError, match=f"line 4: .*{message}"):
+        import_sheet(warehouse, sheet)
+    assert not stored(warehouse, "post_id", spec=REVIEWS)
+
+
+def test_only_a_finished_random_sample_feeds_calibration(export, warehouse):
+    sheet = export(quotas=(10, 20, 15))
+    rows = read_sheet(sheet)
+    with pytest.raises(UncloakError, match="No random sample of posts in zh"):
+        random_sample(warehouse, ["zh"], set())
+    fill(sheet, {0: {"verdict": "hateful"}, len(rows) - 1: {"verdict": "harmless"}})
+    import_sheet(warehouse, sheet)
+    with pytest.raises(UncloakError, match="of 15 random rows have a verdict"):
+        random_sample(warehouse, ["vi"], set())
+    fill(sheet, {place: {"verdict": "harmless"} for place in range(len(rows))})
+    import_sheet(warehouse, sheet)
+    assert len(random_sample(warehouse, ["vi"], set())) == 15 < len(rows)
+    with pytest.raises(UncloakError, match="was trained on the reviewed samples"):
+        random_sample(warehouse, ["vi"], {text_key(text) for text in TEXTS.values()})
+
+
+@given(
+    st.lists(st.sampled_from(["ngu", "nguyên", "Đồ", "废物", "a.b", "🐶"]), min_size=1, max_size=6),
+    st.sampled_from(["NFC", "NFD"]),
+)
+def test_words_are_found_where_they_are(words, form):
+    text = unicodedata.normalize(form, " ".join(words))
+    found = [unicodedata.normalize("NFC", text[at["start"] : at["end"]]) for at in _places(text, words[0].upper())]
+    assert found == [words[0]] * words.count(words[0])

@@ -1,0 +1,1 @@
+"""From a crawler's files to stored posts."""

@@ -1,0 +1,1 @@
+"""Labelled posts: public corpora, a team's own file, and splits."""

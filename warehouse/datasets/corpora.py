@@ -1,0 +1,135 @@
+"""The public corpora, each read into `Example`s with its official sides."""
+
+import csv
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from uncloak.warehouse.datasets.downloads import fetch
+from uncloak.warehouse.datasets.own_file import locate_pair
+from uncloak.warehouse.errors import unknown
+from uncloak.warehouse.records import Annotation, Example, Quad, Span, Split
+from uncloak.warehouse.settings import Settings
+
+Labelled = Iterator[tuple[str, Annotation]]
+
+
+def csv_rows(path: Path, delimiter: str = ",") -> Iterator[dict[str, str]]:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        yield from csv.DictReader(file, delimiter=delimiter)
+
+
+def _vihos(path: Path) -> Labelled:
+    for row in csv_rows(path):
+        text, marked = row["content"], set(json.loads(row["index_spans"]))  # Positions, not ranges.
+        runs = [list(run) for inside, run in groupby(range(len(text)), marked.__contains__) if inside]
+        yield text, Annotation(float(bool(runs)), tuple(Span.of(text, run[0], run[-1] + 1) for run in runs))
+
+
+def _cold(path: Path) -> Labelled:
+    return ((row["TEXT"], Annotation(float(row["label"]))) for row in csv_rows(path))
+
+
+def _toxicn(path: Path) -> Labelled:
+    return ((row["content"], Annotation(float(row["toxic"]))) for row in json.loads(path.read_bytes()))
+
+
+def _state_toxicn(path: Path) -> Labelled:
+    for row in json.loads(path.read_bytes()):
+        quads = tuple(_state_quad(row, key.split()[0]) for key in row if key.endswith(" Target"))
+        yield row["content"], Annotation(float(any(quad.hateful for quad in quads)), quads=quads)
+
+
+def _state_quad(row: dict[str, Any], prefix: str) -> Quad:
+    """Misspelt, contradictory and missing values are kept as they are, so they stay in the denominator."""
+    target, argument, group = (str(row[f"{prefix} {part}"]).strip() for part in ("Target", "Argument", "Group"))
+    return Quad(
+        *locate_pair(row["content"], None if target == "NULL" else target, argument),
+        groups=() if group == "non-hate" else tuple(group.split(", ")),
+        hateful={"hate": True, "non-hate": False}.get(row.get(f"{prefix} hateful", "")),
+    )
+
+
+CLOAKED = {
+    "original": "base_data.tsv",
+    "homophone": "Full_Perturbation/homo_full.tsv",
+    "emoji": "Full_Perturbation/emoji_full.tsv",
+}
+
+
+def cloak_rows(form: str, settings: Settings) -> list[tuple[str, Annotation]]:
+    """ToxiCloakCN's posts in one form. Rows line up across the forms."""
+    rows = csv_rows(fetch("toxicloakcn", f"Datasets/{CLOAKED[form]}", settings), "\t")
+    return [(row["content"], Annotation(float(row["toxic"]))) for row in rows]
+
+
+def _toxicn_cloak(name: str, settings: Settings) -> Iterator[Example]:
+    """Every third ToxiCloakCN post is for testing. Splitting then takes its twin out of ToxiCN's training posts."""
+    yield from (replace(e, corpus=name) for e in load_corpus("toxicn", settings) if e.split == "train")
+    yield from (Example(text, gold, name, "test") for text, gold in cloak_rows("original", settings)[::3])
+
+
+def _queerreclaimlex(name: str, settings: Settings) -> Iterator[Example]:
+    for row in csv_rows(fetch(name, "QueerReclaimLex.csv", settings)):
+        gold = Annotation(float(row["RECLAMATION"]))
+        yield Example(row["template"], gold, name, lang="en", term=row["term"], group=row["template_idx"])
+
+
+Load = Callable[[str, Settings], Iterator[Example]]
+
+
+def _files(read: Callable[[Path], Labelled], files: dict[Split, str]) -> Load:
+    return lambda name, settings: (
+        Example(text, gold, name, side)
+        for side, file in files.items()
+        for text, gold in read(fetch(name, file, settings))
+    )
+
+
+@dataclass(frozen=True)
+class Corpus:
+    lang: str
+    source: str
+    """The entry of sources.toml whose licence it has."""
+    load: Load
+    reclaim: bool = False
+    """Whether a label says that a slur is reclaimed, and not that a post is hateful."""
+
+
+_VIHOS: dict[Split, str] = {
+    "train": "data/Span_Extraction_based_version/train.csv",
+    "validation": "data/Span_Extraction_based_version/dev.csv",
+    "test": "data/Test_data/test.csv",
+}
+_COLD: dict[Split, str] = {
+    "train": "COLDataset/train.csv",
+    "validation": "COLDataset/dev.csv",
+    "test": "COLDataset/test.csv",
+}
+_TOXICN: dict[Split, str] = {"train": "ToxiCN_ex/ToxiCN/data/train.json", "test": "ToxiCN_ex/ToxiCN/data/test.json"}
+_STATE: dict[Split, str] = {"train": "data/train.json", "test": "data/test.json"}
+
+CORPORA = {
+    "vihos": Corpus("vi", "vihos", _files(_vihos, _VIHOS)),
+    "cold": Corpus("zh", "cold", _files(_cold, _COLD)),
+    "toxicn": Corpus("zh", "toxicn", _files(_toxicn, _TOXICN)),
+    "toxicn-cloak": Corpus("zh", "toxicn", _toxicn_cloak),
+    "state-toxicn": Corpus("zh", "state-toxicn", _files(_state_toxicn, _STATE)),
+    "queerreclaimlex": Corpus("en", "queerreclaimlex", _queerreclaimlex, reclaim=True),
+}
+
+
+def corpus_names(mix: str) -> list[str]:
+    """The corpora in `mix`, such as `cold+toxicn`."""
+    names = list(dict.fromkeys(mix.lower().split("+")))
+    for name in names:
+        if name not in CORPORA:
+            raise unknown("corpus", name, CORPORA)
+    return names
+
+
+def load_corpus(mix: str, settings: Settings) -> list[Example]:
+    return [example for name in corpus_names(mix) for example in CORPORA[name].load(name, settings)]

@@ -1,0 +1,98 @@
+"""Multi-dimensional stratified splitting (MDSS; SLAF, appendix A.3)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.fingerprint import text_fingerprint
+from uncloak.warehouse.inputs.examples import text_key
+from uncloak.warehouse.inputs.recipe_sections import SplitSettings
+from uncloak.warehouse.records import SIDES, Example, Split
+
+Side = TypeVar("Side")
+
+
+def stratum(example: Example) -> dict[str, str]:
+    """The post's place in each dimension that its annotation has: five for quadruples, fewer otherwise."""
+    gold, size = example.gold, len(example.text)
+    place = {"hate": "hate" if gold.score else "non-hate"}
+    if gold.quads is not None:
+        groups = sorted({group for quad in gold.quads for group in quad.groups})
+        place["hate"] = "+".join(sorted({"hate" if quad.hateful else "non-hate" for quad in gold.quads})) or "non-hate"
+        place["labels"] = "multi" if len(groups) > 1 else "single"
+        place["groups"] = "+".join(groups) or "none"
+    if (items := gold.spans if gold.quads is None else gold.quads) is not None:
+        place["density"] = "dense" if len(items) > 2 else "sparse"
+    place["length"] = "short" if size <= 50 else "medium" if size <= 100 else "long"
+    return place
+
+
+def assign_sides(examples: Sequence[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
+    """Give each post a side. Official sides stand, and `earlier` pins posts, by text key, to the side they had."""
+    by_corpus: dict[str, list[Example]] = defaultdict(list)
+    for example in examples:
+        by_corpus[example.corpus].append(example)
+    placed = _without_leaks([e for corpus in by_corpus.values() for e in _complete(corpus, settings, earlier)])
+    for side in ("train", "validation"):
+        if not any(example.split == side for example in placed):
+            raise UncloakError(f"No distinct post is left for the {side} side. Add labelled posts.")
+    return placed
+
+
+def _complete(examples: list[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
+    """Carve the sides that the corpus lacks out of its training posts."""
+    if settings.folds:
+        folds = _mdss(examples, dict.fromkeys(range(settings.folds), 1 / settings.folds), settings.seed, {})
+        examples = [
+            replace(e, split="test" if f == settings.fold else None) for e, f in zip(examples, folds, strict=True)
+        ]
+    given = {example.split for example in examples}
+    wanted: dict[Split, float] = {"validation": settings.validation, "test": settings.test}
+    shares = {side: share for side, share in wanted.items() if side not in given}
+    shares["train"] = 1 - sum(shares.values())
+    sides = iter(_mdss([e for e in examples if e.split in (None, "train")], shares, settings.seed, earlier))
+    return [replace(e, split=next(sides)) if e.split in (None, "train") else e for e in examples]
+
+
+def _mdss(examples: list[Example], shares: Mapping[Side, float], seed: int, earlier: Mapping[str, Side]) -> list[Side]:
+    """Walk the strata in order, dealing each group of duplicates to the side that is furthest below its share.
+
+    Shortfalls carry over from one stratum to the next, so many tiny strata do not skew the totals by rounding.
+    """
+    texts = [text_key(example.text) for example in examples]
+    keys = [f"group {e.group}" if e.group else text for e, text in zip(examples, texts, strict=True)]
+    twins: dict[str, list[Example]] = defaultdict(list)
+    for key, example in zip(keys, examples, strict=True):
+        twins[key].append(example)
+    sides = {key: earlier[text] for key, text in zip(keys, texts, strict=True) if earlier.get(text) in shares}
+
+    def order(key: str) -> tuple[object, ...]:
+        place = min(tuple(stratum(twin).values()) for twin in twins[key])
+        return place, key not in sides, text_fingerprint(f"{seed}:{key}")
+
+    owed = dict.fromkeys(shares, 0.0)
+    for key in sorted(twins, key=order):
+        for side, share in shares.items():
+            owed[side] += share * len(twins[key])
+        owed[sides.setdefault(key, max(owed, key=owed.__getitem__))] -= len(twins[key])
+    return [sides[key] for key in keys]
+
+
+def _without_leaks(examples: list[Example]) -> list[Example]:
+    """Where a text is on several sides, keep it only on the most held-out one. The test side never changes."""
+    keys = [text_key(example.text) for example in examples]
+    home = {key: side for side in SIDES for key, e in zip(keys, examples, strict=True) if e.split == side}
+    return [example for key, example in zip(keys, examples, strict=True) if example.split == home[key]]
+
+
+def balance(examples: Sequence[Example]) -> dict[str, dict[str, float]]:
+    """For each value of each dimension, and each single group, the percentage of each side's posts that has it."""
+    sizes = Counter(example.split for example in examples)
+    counts: dict[str, Counter[Split | None]] = defaultdict(Counter)
+    for example in examples:
+        rows = {f"{dimension}: {value}" for dimension, value in stratum(example).items()}
+        for row in rows | {f"any: {group}" for quad in example.gold.quads or () for group in quad.groups}:
+            counts[row][example.split] += 1
+    return {row: {s: 100 * counts[row][s] / sizes[s] for s in SIDES if sizes[s]} for row in sorted(counts)}

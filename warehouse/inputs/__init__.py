@@ -1,0 +1,1 @@
+"""What training reads: examples, windows and the featurizer's files."""

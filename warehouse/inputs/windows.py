@@ -1,0 +1,89 @@
+"""Model inputs, in memory and as Parquet."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from uncloak.warehouse.tables import specs as tables
+
+Array = NDArray[Any]
+
+GLYPH_SIZE = 24
+PINYIN_IDS = 3072
+ENGLISH_IDS = 2048
+
+
+@dataclass(slots=True)
+class Window:
+    """A stretch of a post that fits the encoder; `tables.FEATURES` describes the fields."""
+
+    input_ids: Array
+    starts: Array
+    ends: Array
+    lexicon_mask: Array | None = None
+    boundaries: Array | None = None
+    categories: Array | None = None
+    prior: Array | None = None
+    pinyin_ids: Array | None = None
+    glyph_ids: Array | None = None
+    english_ids: Array | None = None
+    sound_ids: Array | None = None
+    heard_ids: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.input_ids)
+
+    @property
+    def visible(self) -> Array:
+        """Which tokens stand for characters of the post."""
+        return self.ends > self.starts
+
+
+_CHANNELS = [channel.name for channel in fields(Window)]
+
+
+@dataclass(frozen=True)
+class Features:
+    """The windows of each post, and the bitmaps that their `glyph_ids` point to."""
+
+    posts: Sequence[Sequence[Window]]
+    glyphs: Mapping[int, Array] = field(default_factory=dict)
+
+    def take(self, posts: Iterable[int]) -> Self:
+        return type(self)([self.posts[post] for post in posts], self.glyphs)
+
+    def to_table(self) -> pa.Table:
+        windows = [window for post in self.posts for window in post]
+        columns = {
+            "features_id": [None] * len(windows),
+            "example": [example for example, post in enumerate(self.posts) for _ in post],
+            "window": [number for post in self.posts for number in range(len(post))],
+        }
+        channels = {name: [getattr(window, name) for window in windows] for name in _CHANNELS}
+        return pa.table(columns | channels, tables.FEATURES.schema)
+
+    @classmethod
+    def read(cls, path: Path, glyphs: Mapping[int, Array]) -> Self:
+        table = tables.FEATURES.read(path)
+        channels = [table[name].to_numpy() for name in _CHANNELS]
+        posts: list[list[Window]] = []
+        for number, *values in zip(table["window"].to_pylist(), *channels, strict=True):
+            if number == 0:
+                posts.append([])
+            posts[-1].append(Window(*values))
+        return cls(posts, glyphs)
+
+
+def glyph_table(glyphs: Mapping[int, Array]) -> pa.Table:
+    return tables.GLYPHS.from_rows({"glyph_id": code, "bitmap": glyphs[code].tobytes()} for code in sorted(glyphs))
+
+
+def read_glyphs(path: Path) -> dict[int, Array]:
+    """The bitmaps at `path`. A recipe without glyphs has no such file."""
+    rows = tables.GLYPHS.read(path).to_pylist() if path.exists() else []
+    return {row["glyph_id"]: np.frombuffer(row["bitmap"], np.uint8).reshape(GLYPH_SIZE, GLYPH_SIZE) for row in rows}

@@ -1,0 +1,1 @@
+"""Forgetting, retention and compaction."""

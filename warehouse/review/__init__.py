@@ -1,0 +1,1 @@
+"""Moderators' reviews of posts and terms."""

@@ -1,0 +1,114 @@
+"""Chooses the posts that most need a moderator's eye, and a uniform sample beside them."""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.files.write_sheet import check_sheet_path, write_sheet
+from uncloak.warehouse.review.reviews import REVIEW_SHEETS, REVIEWS
+from uncloak.warehouse.review.term_proposals import decisions
+from uncloak.warehouse.scores.recent_verdicts import KEY, Recent
+from uncloak.warehouse.storage.store import Warehouse
+
+OWN_TERM_ODDS = 10
+"""The team knows its own terms before any model has learned them, so one multiplies a post's odds in the ranking."""
+
+_SCORE, _FLAGGED, _OWN = pl.col("score"), pl.col("flagged"), pl.col("own_term")
+
+
+@dataclass(frozen=True)
+class Quotas:
+    """Rows for each language."""
+
+    flagged: int
+    unsure: int
+    random: int
+
+
+def export_sheet(warehouse: Warehouse, path: Path, quotas: Quotas, lang: str | None = None) -> Counter[str]:
+    """Write a sheet, and count its rows by why they are there."""
+    check_sheet_path(path)
+    if path.exists():
+        raise UncloakError(f"{path} exists, and may hold someone's verdicts. Choose another name.")
+    with warehouse.lock():
+        recent = Recent(warehouse)
+        candidates = _candidates(recent, lang)
+        if candidates.is_empty():
+            raise UncloakError(f"No post{f' in {lang}' if lang else ''} has a score yet. Run: uncloak score")
+        languages = candidates.sort(pl.col("lang").cast(pl.String)).partition_by("lang")
+        rows = recent.in_full(pl.concat(_choose(posts, quotas) for posts in languages))
+        rows = rows.with_columns(ref=pl.Series([f"r{secrets.token_hex(6)}" for _ in range(len(rows))], dtype=pl.String))
+        shown = rows.filter(~pl.col("reviewed"))  # A random post that has a verdict already keeps it.
+        if shown.is_empty():
+            raise UncloakError("There is nothing left to review.")
+        write_sheet(pl.DataFrame(map(_cells, shown.iter_rows(named=True)), infer_schema_length=None), path)
+        record = rows.with_columns(sheet=pl.lit(secrets.token_hex(6)), exported_at=datetime.now(UTC))
+        warehouse.append(REVIEW_SHEETS, record.select(REVIEW_SHEETS.schema.names).to_arrow())
+    return Counter(shown["why"])
+
+
+def _candidates(recent: Recent, lang: str | None) -> pl.DataFrame:
+    terms = decisions(recent.warehouse).filter("accepted").lazy().select("lang", "term")
+    hits = recent.champions_scores().select(KEY, "lang", "lexicon_hits").explode("lexicon_hits")
+    own = hits.select("key", "lang", pl.col("lexicon_hits").struct.field("term")).join(terms, on=["lang", "term"])
+    reviewed = recent.warehouse.scan(REVIEWS).select(KEY)
+    posts = recent.verdicts.filter(_SCORE.is_not_null(), pl.col("lang") == lang if lang else True)
+    return posts.with_columns(
+        own_term=pl.col("key").is_in(own.collect(engine="streaming")["key"].implode()),
+        reviewed=pl.col("key").is_in(reviewed.collect()["key"].implode()),
+    )
+
+
+def _choose(posts: pl.DataFrame, quotas: Quotas) -> pl.DataFrame:
+    """From one language's posts: the queue, the least sure, and what is left of the random sample."""
+    sample = posts.sample(min(quotas.random, len(posts)), shuffle=True)
+    odds = _SCORE / (1 - _SCORE) * pl.when(_OWN).then(OWN_TERM_ODDS).otherwise(1)
+    fresh = posts.filter(~pl.col("reviewed").any().over("text_key"))
+    ranked = fresh.sort(odds, "posted", descending=True).unique("text_key", keep="first", maintain_order=True)
+    queue = ranked.filter(_FLAGGED | _OWN).head(quotas.flagged)
+    rest = ranked.join(queue, on="key", how="anti")
+    # Each model has its own threshold, but it always lies between the lowest flag and the highest pass.
+    from_threshold = pl.when(_FLAGGED).then(_SCORE).otherwise(-_SCORE).rank("ordinal").over("flagged")
+    parts = [
+        queue.with_columns(why=pl.when(_FLAGGED).then(pl.lit("flagged")).otherwise(pl.lit("own term"))),
+        rest.bottom_k(quotas.unsure, by=from_threshold)
+        .sort(_SCORE, descending=True)
+        .with_columns(why=pl.lit("unsure")),
+        sample.with_columns(why=pl.lit("random")),
+    ]
+    chosen = pl.concat(parts).unique("key", keep="first", maintain_order=True)
+    return chosen.with_columns(random=pl.col("key").is_in(sample["key"].implode()))
+
+
+def _cells(post: dict[str, Any]) -> dict[str, Any]:
+    hateful = [quad for quad in post["quads"] or () if quad["hateful"]]
+    marked = [span["text"] for span in post["spans"] or ()] + [quad["argument"]["text"] for quad in hateful]
+    targets = [quad["target"]["text"] for quad in hateful if quad["target"]]
+    return {
+        "ref": post["ref"],
+        "why": post["why"],
+        "text": post["text"],
+        **dict.fromkeys(("verdict", "words", "target", "groups"), ""),
+        "score": round(post["score"], 3),
+        "model_words": _listed(marked),
+        "model_target": _listed(targets),
+        "model_groups": _listed(group for quad in hateful for group in quad["groups"]),
+        "lexicon_hits": _listed(map(_hit, post["lexicon_hits"] or ())),
+        "note": "probably reclaimed" if post["reclaimed"] else "",
+        **{name: post[name] for name in ("lang", "source", "post_id")},
+    }
+
+
+def _hit(hit: dict[str, Any]) -> str:
+    return f"{hit['text']} ({hit['disguise']} of {hit['term']})" if hit["disguise"] else hit["text"]
+
+
+def _listed(parts: Iterable[str]) -> str:
+    return " | ".join(dict.fromkeys(parts))

@@ -1,0 +1,1 @@
+"""Atomic commits of Parquet files, locks and migrations."""

@@ -1,0 +1,16 @@
+"""Brings stored files up to their table's format. So far each new format only adds columns that can be null."""
+
+import pyarrow.parquet as pq
+
+from uncloak.warehouse.storage.atomic import atomic
+from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables import specs as tables
+
+
+def migrate(warehouse: Warehouse) -> None:
+    """Call it before writing to these tables: a reader needs all files of a folder to have the same columns."""
+    for spec in (tables.SPLITS, tables.FEATURES):
+        for path in warehouse.files(spec):
+            if pq.read_schema(path).names != spec.schema.names:
+                with atomic(path, warehouse.scratch.parent) as draft:
+                    spec.write(spec.read(path), draft)
