@@ -25,7 +25,8 @@ from rig import Rig
 from uncloak.tasks.servers.environment import configure
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import INGESTS, POSTS
+from uncloak.warehouse.tables.scores import SCORES
 
 # A new file that marks the start of a stage, the longest wait after it in seconds, and the number of kills.
 AIMS = (
@@ -78,11 +79,11 @@ def kill(rig: Rig, markers: list[str], delay: float) -> bool:
 
 
 def stage(warehouse: Warehouse, posts: int, compacted: int) -> str:
-    if not warehouse.files(tables.INGESTS):
-        return "storing posts" if warehouse.files(tables.POSTS) else "reading the file"
-    if warehouse.scan(tables.SCORES).select(pl.len()).collect().item() < posts:
+    if not warehouse.files(INGESTS):
+        return "storing posts" if warehouse.files(POSTS) else "reading the file"
+    if warehouse.scan(SCORES).select(pl.len()).collect().item() < posts:
         return "scoring"
-    return "compacting" if len(warehouse.files(tables.SCORES)) > compacted else "reporting"
+    return "compacting" if len(warehouse.files(SCORES)) > compacted else "reporting"
 
 
 def main(posts: int, folder: Path) -> None:
@@ -103,7 +104,7 @@ def main(posts: int, folder: Path) -> None:
         markers = [marker for marker, _, _ in AIMS[place:]]  # If a stage is over already, the next one will do.
         for _ in range(kills):
             if kill(broken, markers, random.uniform(0, longest)):
-                landed[stage(found, posts, len(expected.files(tables.SCORES)))] += 1
+                landed[stage(found, posts, len(expected.files(SCORES)))] += 1
     broken.run("uncloak", "score")
     reader.stop.set()
     reader.join()
@@ -111,7 +112,7 @@ def main(posts: int, folder: Path) -> None:
     print(f"{landed.total()} kills: {', '.join(f'{count} while {name}' for name, count in landed.items())}")
     print(f"The reader met {len(reader.read)} files, {len(reader.partial)} of them partial")
     assert not reader.partial, reader.partial
-    for spec in (tables.POSTS, tables.SCORES):
+    for spec in (POSTS, SCORES):
         left, right = (
             each.scan(spec).drop(LINEAGE, strict=False).sort(spec.key).collect() for each in (found, expected)
         )

@@ -23,9 +23,9 @@ from uncloak.features.tokens.tokenizer import Tokenizer
 from uncloak.warehouse.inputs.examples import read_lexicon
 from uncloak.warehouse.inputs.featurizer_files import Assets
 from uncloak.warehouse.inputs.recipe_sections import FeatureSettings
-from uncloak.warehouse.inputs.windows import ENGLISH_IDS, Array, Features, Window, read_glyphs
+from uncloak.warehouse.inputs.windows import ENGLISH_IDS, Features, Window, read_glyphs
 from uncloak.warehouse.licences import OWN
-from uncloak.warehouse.records import Entry, Hit, Span
+from uncloak.warehouse.records import Array, Entry, Hit, Span
 
 VERSION = 2
 """Part of the fingerprint of stored features. Raise it when the same inputs would give other features."""

@@ -6,9 +6,9 @@ from tempfile import TemporaryDirectory
 from prefect import flow
 
 from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.register import Registered, register_bundle
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.versions.calibrate import calibrate_bundle
-from uncloak.tasks.versions.train import Registered, register_bundle
 from uncloak.warehouse.settings import Settings
 
 

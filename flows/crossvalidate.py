@@ -18,7 +18,7 @@ from uncloak.tasks.request import Request
 from uncloak.tasks.versions.crossvalidation import summarise
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.store import waiting_lock
+from uncloak.warehouse.storage.locks import waiting_lock
 
 
 @flow(name="cross-validate", persist_result=False)

@@ -9,15 +9,16 @@ from uncloak.flows.requests import requests_for
 from uncloak.lexicon_builder.build.revise import TERM_FORMS
 from uncloak.lexicon_builder.llm.endpoint import Endpoint
 from uncloak.models.bundle import Bundle
-from uncloak.tasks.prepare.split_and_lexicon import build_lexicon, split_posts
+from uncloak.tasks.prepare.lexicon import build_lexicon
+from uncloak.tasks.prepare.split import split_posts
 from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.register import Registered, register_bundle
 from uncloak.tasks.registry.versions import Registry, Version
 from uncloak.tasks.request import Plan
 from uncloak.tasks.versions.revise_lexicon import derive_bundle, propose_terms
-from uncloak.tasks.versions.train import Registered, register_bundle
 from uncloak.warehouse.inputs.examples import read_lexicon
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.store import waiting_lock
+from uncloak.warehouse.storage.locks import waiting_lock
 
 
 @flow(name="build-lexicon", persist_result=False)

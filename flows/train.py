@@ -11,12 +11,13 @@ from uncloak.models.recipes.load import check_name
 from uncloak.tasks.prepare.job import prepare
 from uncloak.tasks.prepare.proxy_labels import settle_proxy_source
 from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.register import Registered, register_bundle
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.request import Plan, Request
-from uncloak.tasks.versions.train import Registered, register_bundle, train_bundle
+from uncloak.tasks.versions.train import train_bundle
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.store import waiting_lock
+from uncloak.warehouse.storage.locks import waiting_lock
 
 
 @flow(name="train-model", persist_result=False)

@@ -17,11 +17,9 @@ from uncloak.models.training.job_to_bundle import train
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.records import SIDES
 from uncloak.warehouse.storage.atomic import atomic
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.columns import QUADS, SPANS, TEXT
 
-PREDICTIONS = pa.schema(
-    [("text", tables.TEXT), ("score", pa.float64()), ("spans", tables.SPANS), ("quads", tables.QUADS)]
-)
+PREDICTIONS = pa.schema([("text", TEXT), ("score", pa.float64()), ("spans", SPANS), ("quads", QUADS)])
 
 
 def _train(args: argparse.Namespace, hardware: Hardware) -> object:

@@ -22,8 +22,8 @@ from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.maintenance import forget as forgetting
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.crawl import POSTS
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def forget(named: Iterable[forgetting.Named], settings: Settings) -> Forgotten:
     with warehouse.lock():
         wanted = forgetting.with_sources(warehouse, named)
         posts = wanted.drop_nulls()
-        stored = warehouse.scan(tables.POSTS).join(posts.lazy(), on=POST, how="semi").select(*POST, "text").collect()
+        stored = warehouse.scan(POSTS).join(posts.lazy(), on=POST, how="semi").select(*POST, "text").collect()
         ids, texts = set(posts["post_id"]), {text for text in stored["text"] if text.strip()}
         keys, shows = set(map(text_key, texts)), _shows_any(ids, texts)
         bury(warehouse, posts, POST)
@@ -54,7 +54,7 @@ def forget(named: Iterable[forgetting.Named], settings: Settings) -> Forgotten:
         files["reports in MLflow"] = _delete_logged_reports(settings, shows, warehouse.scratch)
         forgetting.forget_examples(warehouse, posts)
         rows = Counter(rejects=forgetting.forget_rejects(warehouse, ids, texts)) + remove_rows(warehouse, posts)
-        twins = warehouse.scan(tables.POSTS).filter(pl.col("text").is_in(list(texts))).select(POST).unique().collect()
+        twins = warehouse.scan(POSTS).filter(pl.col("text").is_in(list(texts))).select(POST).unique().collect()
     return Forgotten(stored.n_unique(POST), wanted.join(stored, on=POST, how="anti"), len(twins), rows, +files)
 
 

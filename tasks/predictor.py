@@ -13,9 +13,9 @@ from uncloak.models.hardware import Hardware
 from uncloak.models.scoring.cascade import Audit
 from uncloak.warehouse.inputs.windows import Features
 from uncloak.warehouse.records import Annotation, Example, Hit
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.scores import VERDICT
 
-VERDICTS = pa.schema([(column.name, column.type) for column in tables.VERDICT])
+VERDICTS = pa.schema([(column.name, column.type) for column in VERDICT])
 PIECE_CHARACTERS = 70_000
 
 Post = tuple[str, str | None]

@@ -12,10 +12,10 @@ from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks.predictor import Predictor
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.storage.spec import VERSION_KEY
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import FEATURES, SPLITS
 
 FP32 = Hardware.choose("cpu", "fp32")
-NEW_COLUMNS = {tables.SPLITS: ["bio", "lang", "term", "group"], tables.FEATURES: ["sound_ids", "heard_ids"]}
+NEW_COLUMNS = {SPLITS: ["bio", "lang", "term", "group"], FEATURES: ["sound_ids", "heard_ids"]}
 AS_IN_0_1 = ["features.plain=none", "features.hearing=false", "features.disguises=false", "disguise.copies=0"]
 
 

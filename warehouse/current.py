@@ -4,27 +4,13 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import polars as pl
-import pyarrow as pa
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.spec import Column, TableSpec
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
-
-CHAMPIONS = TableSpec(
-    "champions",
-    1,
-    "The model versions in production. A run that finds them changed adds a row for each, all with one `since`.",
-    ("since", "model"),
-    (
-        Column("model", tables.TEXT, "Registered model name in MLflow."),
-        Column("model_version", pa.int32(), "Its champion."),
-        Column("since", tables.TIME, "When a run first scored with this set of champions."),
-        Column("run_id", tables.TEXT, "That Prefect flow run."),
-    ),
-)
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES
 
 _VERSION = ["model", "model_version"]
 _OF_POST = [*POST, "revision", "text", "lang", "bio", "created_at", "ingested_at", "input_hash"]
@@ -49,7 +35,7 @@ def current_champions(warehouse: Warehouse) -> set[tuple[str, int]]:
 
 def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
     """The latest revision of each post."""
-    posts = warehouse.scan(tables.POSTS)
+    posts = warehouse.scan(POSTS)
     edited = posts.filter(pl.col("revision") > 1).group_by(POST).agg(latest=pl.col("revision").max())  # Few are.
     latest = pl.col("revision") == pl.col("latest").fill_null(1)
     return posts.join(edited, on=POST, how="left").filter(latest).drop("latest")
@@ -57,7 +43,7 @@ def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
 
 def production_scores(warehouse: Warehouse) -> pl.LazyFrame:
     """Per input and model in production, the row of the version that was champion last, among those that scored it."""
-    scores = warehouse.scan(tables.SCORES).join(tenures(warehouse), on=_VERSION)
+    scores = warehouse.scan(SCORES).join(tenures(warehouse), on=_VERSION)
     ranked = scores.sort(_OK, _SINCE, descending=True)
     return ranked.unique([*POST, "input_hash", "model"], keep="first").drop("since")
 
@@ -92,7 +78,7 @@ def current_verdicts(warehouse: Warehouse | None = None) -> pl.LazyFrame:
 
 def verdicts_sql(warehouse: Warehouse) -> str:
     """DuckDB statements that define the view `verdicts`, which equals `current_verdicts`."""
-    specs = (tables.POSTS, tables.SCORES, CHAMPIONS)
+    specs = (POSTS, SCORES, CHAMPIONS)
     if not all(map(warehouse.files, specs)):
         raise UncloakError("This release has not scored anything here yet. Run: uncloak score")
     posts, scores, champions = (str(warehouse.root / spec.name / "*.parquet").replace("'", "''") for spec in specs)
@@ -133,5 +119,5 @@ def tenures(warehouse: Warehouse) -> pl.LazyFrame:
         in_production = champions.filter(_SINCE.eq(_SINCE.max()))
         return champions.join(in_production, on="model", how="semi").group_by(_VERSION).agg(_SINCE.max())
     # Release 0.1.0 kept no record, but its champions scored every post, which an experiment on a file did not.
-    scores = warehouse.scan(tables.SCORES).filter(pl.col("model").is_in(Settings.from_env().models))
+    scores = warehouse.scan(SCORES).filter(pl.col("model").is_in(Settings.from_env().models))
     return scores.group_by(_VERSION).len("since").sort("since", "model_version").unique("model", keep="last")

@@ -2,17 +2,8 @@
 
 import pyarrow as pa
 
-from uncloak.warehouse import current
-from uncloak.warehouse.crawl import growing_files as snapshots
-from uncloak.warehouse.crawl import tombstones as removal
-from uncloak.warehouse.review import reviews
-from uncloak.warehouse.review import term_proposals as proposals
-from uncloak.warehouse.scores import nights
 from uncloak.warehouse.storage.spec import TableSpec
-from uncloak.warehouse.tables import specs as tables
-
-_MODULES = (tables, current, nights, reviews, proposals, removal, snapshots)
-TABLES = [spec for module in _MODULES for spec in vars(module).values() if isinstance(spec, TableSpec)]
+from uncloak.warehouse.tables.catalog import TABLES
 
 HEADER = """# Data dictionary
 
@@ -22,7 +13,7 @@ Generated from the table definitions by `make docs`. Each table is a folder of P
 
 
 def data_dictionary() -> str:
-    return "\n".join([HEADER, *map(_section, dict.fromkeys(TABLES))])
+    return "\n".join([HEADER, *map(_section, TABLES)])
 
 
 def _section(spec: TableSpec) -> str:

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
 Kind = Literal["labels", "spans", "quads"]
 Split = Literal["train", "validation", "test"]
 
@@ -100,7 +103,7 @@ class Example:
 
 
 class Variant(NamedTuple):
-    """A text beyond the labelled posts; `tables.VARIANTS` describes the fields."""
+    """A text beyond the labelled posts; `VARIANTS` describes the fields."""
 
     example: Example
     kind: str
@@ -124,7 +127,7 @@ class Hit:
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """One row of a lexicon; `tables.LEXICONS` describes the fields."""
+    """One row of a lexicon; `LEXICONS` describes the fields."""
 
     term: str
     form: Literal["syllable", "word", "phrase", "allowed", "everyday"]

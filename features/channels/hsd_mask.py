@@ -11,8 +11,7 @@ from uncloak.features.text.letters import plain_letter, without_accents
 from uncloak.features.text.normalize import styling, term_of
 from uncloak.features.text.segment import Extent, inside
 from uncloak.features.tokens.stream import Tokens
-from uncloak.warehouse.inputs.windows import Array
-from uncloak.warehouse.records import Entry, Hit, Span
+from uncloak.warehouse.records import Array, Entry, Hit, Span
 
 _term = lru_cache(maxsize=100_000)(term_of)
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from uncloak.features.tokens.stream import Tokens
-from uncloak.warehouse.inputs.windows import Array
-from uncloak.warehouse.records import GROUPS, Hit
+from uncloak.warehouse.records import GROUPS, Array, Hit
 
 FIRST, INSIDE, LAST, ALONE = 1, 2, 3, 4
 _WEIGHT = np.array([0.0, 1.5, 1.0, 1.5, 3.0], np.float32)  # ψ of equation 5, by boundary index

@@ -7,7 +7,7 @@ from pypinyin import Style, lazy_pinyin
 from pypinyin.contrib.tone_convert import to_normal
 from pypinyin.pinyin_dict import pinyin_dict
 
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 
 def pinyin_vocabulary() -> list[str]:

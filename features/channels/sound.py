@@ -13,7 +13,8 @@ import numpy as np
 
 from uncloak.features.lang.zh.sounds import syllable
 from uncloak.features.text.letters import HAN, without_accents
-from uncloak.warehouse.inputs.windows import PINYIN_IDS, Array
+from uncloak.warehouse.inputs.windows import PINYIN_IDS
+from uncloak.warehouse.records import Array
 
 ATTESTED = 3
 """Rarer pairs would let the model count on a memory of its training posts, which new posts do not get."""

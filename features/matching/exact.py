@@ -10,8 +10,7 @@ from ahocorasick_rs import AhoCorasick
 
 from uncloak.features.lang.zh.words import words
 from uncloak.features.text.normalize import code_points
-from uncloak.warehouse.inputs.windows import Array
-from uncloak.warehouse.records import Entry
+from uncloak.warehouse.records import Array, Entry
 
 _TWO_HAN = regex.compile(r"\p{Han}{2}")
 _SPELLED = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}\p{Nd}]{2,}")

@@ -15,8 +15,7 @@ from uncloak.features.matching.exact import Match, inside_spelled_words
 from uncloak.features.matching.guards import heard_disguise, spelled_disguise
 from uncloak.features.matching.spellings import BREAK, SHAPE, SOUND, by_shape, by_sound
 from uncloak.features.text.normalize import code_points, text_of
-from uncloak.warehouse.inputs.windows import Array
-from uncloak.warehouse.records import Entry
+from uncloak.warehouse.records import Array, Entry
 
 LONGEST = 200
 """Characters that one disguised term can stretch over."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import regex
 
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 _GRAPHEME = regex.compile(r"\X")
 

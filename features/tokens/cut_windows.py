@@ -5,7 +5,8 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from uncloak.warehouse.inputs.windows import Array, Window
+from uncloak.warehouse.inputs.windows import Window
+from uncloak.warehouse.records import Array
 
 
 def cut_windows(

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from uncloak.features.text.segment import Extent
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 
 @dataclass(frozen=True, slots=True)

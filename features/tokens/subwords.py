@@ -10,7 +10,7 @@ from tokenizers import normalizers, pre_tokenizers
 
 from uncloak.features.text.normalize import code_points, text_of
 from uncloak.features.tokens.stream import TokenStream, bounds_of, pairs_of
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 _HAN = range(0x4E00, 0xA000)
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.store import Warehouse, waiting_lock
+from uncloak.warehouse.storage.locks import waiting_lock
+from uncloak.warehouse.storage.store import Warehouse
 
 SAMPLE = Path(str(files("uncloak.warehouse"))) / "sample"
 SMALL_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -52,7 +53,8 @@ def run_demo(settings: Settings) -> None:
     from uncloak.flows.commands.display import console, show_scored
     from uncloak.flows.score import score_posts
     from uncloak.flows.train import train_model
-    from uncloak.warehouse.tables import specs as tables
+    from uncloak.warehouse.tables.crawl import POSTS
+    from uncloak.warehouse.tables.scores import SCORES
 
     for recipe, (file, backbone, overrides) in MODELS.items():
         console.rule(f"Training {recipe} on the sample")
@@ -63,7 +65,7 @@ def run_demo(settings: Settings) -> None:
     score_posts()
 
     warehouse = Warehouse(settings.home)
-    scored = warehouse.scan(tables.SCORES).join(warehouse.scan(tables.POSTS), on=["source", "post_id", "input_hash"])
+    scored = warehouse.scan(SCORES).join(warehouse.scan(POSTS), on=["source", "post_id", "input_hash"])
     console.rule("Scored posts")
     show_scored(scored.unique("post_id").sort("post_id").collect())
     console.print(

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 if TYPE_CHECKING:
-    from uncloak.tasks.versions.train import Registered
+    from uncloak.tasks.registry.register import Registered
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 

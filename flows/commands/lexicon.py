@@ -31,7 +31,7 @@ def list_lexicons() -> None:
     """List the stored versions."""
     from uncloak.flows.commands.display_lexicon import show_lexicons
     from uncloak.warehouse.storage.store import Warehouse
-    from uncloak.warehouse.tables.specs import LEXICONS
+    from uncloak.warehouse.tables.training import LEXICONS
 
     show_lexicons(Warehouse(Settings.from_env().home).files(LEXICONS))
 

@@ -12,8 +12,8 @@ from uncloak.warehouse.current import current_posts, production_scores
 from uncloak.warehouse.records import Entry
 from uncloak.warehouse.review.term_proposals import decisions
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.scores import SCORES
 
 RECENT = timedelta(days=7)
 STRATUM_CHARACTERS = 1_500_000
@@ -38,14 +38,14 @@ def sample_crawl(warehouse: Warehouse, lang: str) -> pl.DataFrame:
     )
     # Texts and hits are fetched last and for the sample alone: those of the whole crawl would take gigabytes.
     texts = current_posts(warehouse).select(*POST, pl.col("text").str.head(POST_CHARACTERS))
-    hits = warehouse.scan(tables.SCORES).select(*tables.SCORES.key, "lexicon_hits")
-    sample = texts.join(hits.join(chosen, on=tables.SCORES.key), on=POST)
+    hits = warehouse.scan(SCORES).select(*SCORES.key, "lexicon_hits")
+    sample = texts.join(hits.join(chosen, on=SCORES.key), on=POST)
     return sample.collect(engine="streaming").sort(POST)
 
 
 def _scored_inputs(warehouse: Warehouse, lang: str) -> pl.DataFrame:
     """For each distinct text, the strongest verdict of the models in production and the latest post."""
-    scores = production_scores(warehouse).select(*tables.SCORES.key, "score", "flagged").drop_nulls()
+    scores = production_scores(warehouse).select(*SCORES.key, "score", "flagged").drop_nulls()
     when = pl.min_horizontal("created_at", "ingested_at")  # A date in the future must not become the crawl's end.
     size = pl.col("text").str.len_chars().clip(upper_bound=POST_CHARACTERS)
     posts = current_posts(warehouse).filter(lang=lang).select(*POST, "input_hash", when=when, size=size)

@@ -14,16 +14,10 @@ from uncloak.warehouse.current import current_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.read import BadRow, read_rows
 from uncloak.warehouse.files.write_sheet import unguarded, write_sheet
-from uncloak.warehouse.review.term_proposals import (
-    EXAMPLES,
-    PROPOSALS,
-    TERM,
-    TERM_DECISIONS,
-    decisions,
-    pending_proposals,
-)
+from uncloak.warehouse.review.term_proposals import EXAMPLES, TERM, decisions, pending_proposals
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables.specs import POST
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.review import PROPOSALS, TERM_DECISIONS
 
 CONTEXT = 60
 LONGEST_TERM = 100

@@ -14,7 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from uncloak.warehouse.inputs.windows import Array, Window
+from uncloak.warehouse.inputs.windows import Window
+from uncloak.warehouse.records import Array
 
 POOL = 16
 ROUNDING = 32

@@ -11,8 +11,8 @@ from uncloak.models.encoders.batch import Batch
 from uncloak.models.families.base import AnyEncoder, Family, Logits
 from uncloak.models.recipes.schema import Recipe
 from uncloak.models.thresholds import logit
-from uncloak.warehouse.inputs.windows import Array, Window
-from uncloak.warehouse.records import Annotation, Span
+from uncloak.warehouse.inputs.windows import Window
+from uncloak.warehouse.records import Annotation, Array, Span
 
 MASK_LEVELS = 8
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uncloak.models.metrics.measures import HEADLINE, LEVELS, span_metrics
-from uncloak.warehouse.inputs.windows import Array
-from uncloak.warehouse.records import Annotation, Example, Kind
+from uncloak.warehouse.records import Annotation, Array, Example, Kind
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95

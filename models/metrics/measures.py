@@ -8,8 +8,7 @@ from statistics import fmean
 
 import numpy as np
 
-from uncloak.warehouse.inputs.windows import Array
-from uncloak.warehouse.records import Annotation, Example, Kind, Quad, Span
+from uncloak.warehouse.records import Annotation, Array, Example, Kind, Quad, Span
 
 Metrics = dict[str, float]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from uncloak.models.scoring.scorer import Margins, Scorer
 from uncloak.models.thresholds import Thresholds
-from uncloak.warehouse.inputs.windows import Array, Features, Window
-from uncloak.warehouse.records import Annotation
+from uncloak.warehouse.inputs.windows import Features, Window
+from uncloak.warehouse.records import Annotation, Array
 
 AUDITED = 200
 

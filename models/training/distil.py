@@ -17,8 +17,7 @@ from uncloak.models.scoring.scorer import Margins, Scorer
 from uncloak.models.thresholds import Thresholds
 from uncloak.models.training.loop import Trainer
 from uncloak.models.training.samples import Lessons
-from uncloak.warehouse.inputs.windows import Array
-from uncloak.warehouse.records import Annotation, Example, Kind
+from uncloak.warehouse.records import Annotation, Array, Example, Kind
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from uncloak.models.bundle import Bundle
 from uncloak.models.thresholds import Thresholds
 from uncloak.models.training.tune_thresholds import platt
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 FILE = "operating_point.json"
 MIN_EACH = 20

@@ -8,7 +8,8 @@ from typing import Any, Self
 from uncloak.models.encoders.batch import training_batches
 from uncloak.models.families.base import Family
 from uncloak.models.job import Side
-from uncloak.warehouse.inputs.windows import Array, Window
+from uncloak.warehouse.inputs.windows import Window
+from uncloak.warehouse.records import Array
 
 Lesson = tuple[Window, Any]
 """A window and its targets."""

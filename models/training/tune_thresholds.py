@@ -8,8 +8,8 @@ import numpy as np
 from uncloak.models.metrics.measures import Metrics, headline, label_metrics, measure
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.thresholds import Thresholds, logit
-from uncloak.warehouse.inputs.windows import Array, Features
-from uncloak.warehouse.records import Annotation, Example
+from uncloak.warehouse.inputs.windows import Features
+from uncloak.warehouse.records import Annotation, Array, Example
 
 _GRID = sorted((step / 20 for step in range(2, 19)), key=lambda threshold: abs(threshold - 0.5))
 BINS = 10

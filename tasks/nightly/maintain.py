@@ -4,7 +4,8 @@ import logging
 from datetime import UTC, datetime, timedelta
 
 from uncloak.tasks.step import step
-from uncloak.warehouse.maintenance.retention_and_compaction import compact, expire
+from uncloak.warehouse.maintenance.compaction import compact
+from uncloak.warehouse.maintenance.retention import expire
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
 

@@ -19,11 +19,10 @@ from uncloak.tasks.registry.versions import Version
 from uncloak.tasks.step import step
 from uncloak.warehouse.crawl.ingest import Counts, Staged
 from uncloak.warehouse.scores.backlog import Backlog, Route, Scope, given_scores
-from uncloak.warehouse.scores.nights import NIGHTS
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.scores import NIGHTS, SCORES
 
 log = logging.getLogger(__name__)
 
@@ -52,9 +51,9 @@ def score_backlogs(
 
 @step
 def export_scores(staged: Sequence[Staged], versions: Sequence[Version], out: Path, settings: Settings) -> None:
-    with atomic(out) as draft, pq.ParquetWriter(draft, tables.SCORES.schema, compression="zstd") as file:
+    with atomic(out) as draft, pq.ParquetWriter(draft, SCORES.schema, compression="zstd") as file:
         for rows in given_scores(Warehouse(settings.home), staged, _routes(versions)):
-            file.write_table(rows.to_arrow().cast(tables.SCORES.schema))
+            file.write_table(rows.to_arrow().cast(SCORES.schema))
 
 
 @step

@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from uncloak.features.augment import extra_texts as variants
 from uncloak.models.recipes.schema import Recipe
-from uncloak.tasks.prepare.split_and_lexicon import on_side, shapes_for
+from uncloak.tasks.prepare.lexicon import shapes_for
+from uncloak.tasks.prepare.split import on_side
 from uncloak.tasks.request import Plan
 from uncloak.tasks.step import step
 from uncloak.warehouse.datasets.suites import cloaked_forms, mandarin_hatecheck
@@ -17,7 +18,8 @@ from uncloak.warehouse.inputs.examples import read_examples, read_lexicon, text_
 from uncloak.warehouse.records import Example, Variant
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Ref, Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.training import VARIANTS
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ def disguise_posts(plan: Plan, split: Ref, lexicon: Ref, settings: Settings) -> 
 
     wanted = (recipe.disguise.copies, recipe.disguise.sample, len(suite))
     inputs = (variants.VERSION, split.fingerprint, lexicon.fingerprint, shapes, wanted)
-    return Warehouse(settings.home).materialize(tables.VARIANTS, inputs, build)
+    return Warehouse(settings.home).materialize(VARIANTS, inputs, build)
 
 
 def _hatecheck(recipe: Recipe, settings: Settings) -> list[Variant]:
@@ -53,7 +55,7 @@ def unlabelled_texts(
     """A sample of the crawl, and splices. They go into the job only, so no copy outlives the post that it is of."""
     if not recipe.wants_fast_tier(len(on_side(examples, "validation"))):
         return []
-    posts = Warehouse(settings.home).scan(tables.POSTS).filter(lang=recipe.lang).select("input_hash", "text")
+    posts = Warehouse(settings.home).scan(POSTS).filter(lang=recipe.lang).select("input_hash", "text")
     short = posts.filter(pl.col("text").str.strip_chars().str.len_chars().is_between(1, LONGEST_LESSON))
     sample = short.bottom_k(recipe.fast.crawl, by="input_hash").unique().sort("input_hash").collect()["text"]
     labelled = {

@@ -19,20 +19,21 @@ from uncloak.lexicon_builder.llm.proxy_labels import ProxyLabels
 from uncloak.models.encoders.backbone import fit_to_backbone
 from uncloak.models.job import Job, Lineage
 from uncloak.tasks.prepare.extra_texts import unlabelled_texts
-from uncloak.tasks.prepare.split_and_lexicon import on_side, shapes_for
+from uncloak.tasks.prepare.lexicon import shapes_for
+from uncloak.tasks.prepare.split import on_side
 from uncloak.tasks.request import Plan
 from uncloak.tasks.step import step
 from uncloak.warehouse.datasets.data_check import check_data
 from uncloak.warehouse.datasets.splits import balance
 from uncloak.warehouse.inputs.examples import read_examples, read_lexicon, read_variants, variant_table
 from uncloak.warehouse.inputs.featurizer_files import Assets
-from uncloak.warehouse.inputs.windows import Array, Features, glyph_table
+from uncloak.warehouse.inputs.windows import Features, glyph_table
 from uncloak.warehouse.licences import strictest
-from uncloak.warehouse.records import Example, Variant
+from uncloak.warehouse.records import Array, Example, Variant
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Ref, Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import FEATURES, GLYPHS, VARIANTS
 
 log = logging.getLogger(__name__)
 
@@ -68,22 +69,18 @@ def materialize_features(
     def draw() -> pa.Table:
         atlas: dict[int, Array] = {}
         for ref in (features, disguised):
-            extend_atlas(
-                atlas, tables.FEATURES.read(ref.path)["glyph_ids"].combine_chunks().flatten().unique().to_pylist()
-            )
+            extend_atlas(atlas, FEATURES.read(ref.path)["glyph_ids"].combine_chunks().flatten().unique().to_pylist())
         return glyph_table(atlas)
 
     inputs = (VERSION, split.fingerprint, lexicon.fingerprint, tokenizer.fingerprint(), wanted)
-    features = warehouse.materialize(tables.FEATURES, inputs, lambda: _rows(featurizer(), read_examples(split.path)))
+    features = warehouse.materialize(FEATURES, inputs, lambda: _rows(featurizer(), read_examples(split.path)))
     disguised = warehouse.materialize(
-        tables.FEATURES,
+        FEATURES,
         (inputs, variants.fingerprint),
         lambda: _rows(featurizer(), _texts(read_variants(variants.path))),
     )
     glyphs = (
-        warehouse.materialize(tables.GLYPHS, (features.fingerprint, disguised.fingerprint), draw)
-        if wanted.glyphs
-        else None
+        warehouse.materialize(GLYPHS, (features.fingerprint, disguised.fingerprint), draw) if wanted.glyphs else None
     )
     return Prepared(split, lexicon, variants, features, disguised, glyphs)
 
@@ -117,10 +114,10 @@ def write_job(
 
 def _write_unlabelled(job: Job, texts: Sequence[Variant]) -> None:
     featurizer = Featurizer.load(job.recipe.features, job.featurizer)
-    tables.VARIANTS.write_version(variant_table(texts, ()), job.unlabelled)
-    tables.FEATURES.write_version(_rows(featurizer, _texts(texts)), job.unlabelled_features)
+    VARIANTS.write_version(variant_table(texts, ()), job.unlabelled)
+    FEATURES.write_version(_rows(featurizer, _texts(texts)), job.unlabelled_features)
     if job.recipe.features.glyphs:
-        tables.GLYPHS.write_version(glyph_table(featurizer.tables.glyphs), Assets(job.featurizer).glyphs)
+        GLYPHS.write_version(glyph_table(featurizer.tables.glyphs), Assets(job.featurizer).glyphs)
 
 
 def _learn(plan: Plan, tokenizer: Tokenizer, split: Ref, lexicon: Ref, settings: Settings) -> Featurizer:

@@ -7,8 +7,9 @@ from uncloak.features.tokens.tokenizer import Tokenizer
 from uncloak.lexicon_builder.llm.proxy_labels import ProxyLabels, private_folder
 from uncloak.tasks.prepare.extra_texts import disguise_posts
 from uncloak.tasks.prepare.features import Prepared, materialize_features, open_backbone, write_job
+from uncloak.tasks.prepare.lexicon import build_lexicon
 from uncloak.tasks.prepare.proxy_labels import proxy_labels, settle_proxy_source
-from uncloak.tasks.prepare.split_and_lexicon import build_lexicon, split_posts
+from uncloak.tasks.prepare.split import split_posts
 from uncloak.tasks.request import Plan
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.settings import Settings

@@ -7,7 +7,7 @@ from itertools import groupby
 from uncloak.tasks.registry.versions import CHALLENGER, CHAMPION, Registry, Version
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.store import waiting_lock
+from uncloak.warehouse.storage.locks import waiting_lock
 
 PROMOTION = "promotion"
 """A version's tag: why it was promoted or held back. Versions from 0.1.0 lack it, and each was champion in its turn."""

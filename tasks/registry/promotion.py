@@ -20,7 +20,7 @@ from uncloak.warehouse.inputs.examples import read_examples, text_key
 from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import SPLITS
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def frozen_slice(old: Bundle, new: Bundle, warehouse: Warehouse) -> list[Example
     barred = {key for b in (old, new) for key in pq.read_table(b.sides, filters=elsewhere)["text_key"].to_pylist()}
     chosen: dict[str, Example] = {}
     for bundle in (old, new):
-        split = warehouse.root / tables.SPLITS.name / bundle.manifest.lineage.files["split"]
+        split = warehouse.root / SPLITS.name / bundle.manifest.lineage.files["split"]
         if len(chosen) < ENOUGH_POSTS and split.exists():
             chosen = {text_key(e.text): e for e in read_examples(split) if e.split == "validation"} | chosen
             chosen = {key: example for key, example in chosen.items() if key not in barred}

@@ -20,7 +20,7 @@ from uncloak.tasks.servers.environment import embedded_mlflow_uri
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
-from uncloak.warehouse.storage.store import waiting_lock
+from uncloak.warehouse.storage.locks import waiting_lock
 
 CHAMPION, CHALLENGER = "champion", "challenger"
 EXPERIMENT = "uncloak"

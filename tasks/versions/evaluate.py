@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 from uncloak.models.hardware import Hardware
 from uncloak.models.metrics.measures import measure
 from uncloak.tasks.predictor import Predictor
-from uncloak.tasks.prepare.split_and_lexicon import labelled_posts, on_side
+from uncloak.tasks.prepare.split import labelled_posts, on_side
 from uncloak.tasks.registry.versions import Registry
 from uncloak.warehouse.datasets.own_file import OWN_CORPUS
 from uncloak.warehouse.datasets.suites import cloaked_forms
@@ -15,7 +15,7 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import read_examples, text_key
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import SPLITS
 
 
 def evaluate(model: str, corpus: str | None, data: str | None, settings: Settings) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def evaluate(model: str, corpus: str | None, data: str | None, settings: Setting
     recipe, lineage = predictor.bundle.recipe, predictor.bundle.manifest.lineage
     if corpus or data or not (recipe.corpus == OWN_CORPUS or recipe.reclaims):
         examples = labelled_posts(corpus or recipe.corpus, data, recipe, settings)
-    elif (split := Warehouse(settings.home).root / tables.SPLITS.name / lineage.files["split"]).exists():
+    elif (split := Warehouse(settings.home).root / SPLITS.name / lineage.files["split"]).exists():
         examples = read_examples(split)
     else:
         raise UncloakError(f"The labelled posts of {version} are not in this warehouse. Give --data or --corpus.")

@@ -12,7 +12,7 @@ from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.inputs.examples import read_lexicon
 from uncloak.warehouse.records import Entry
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.tables.specs import LEXICONS
+from uncloak.warehouse.tables.training import LEXICONS
 
 
 def find_lexicon(name: str, settings: Settings) -> list[Entry]:

@@ -16,17 +16,18 @@ from uncloak.lexicon_builder.mining.sample import mine_crawl
 from uncloak.models.bundle import Bundle
 from uncloak.models.metrics.measures import measure
 from uncloak.models.training.operating_point import trained_post
-from uncloak.tasks.prepare.split_and_lexicon import on_side
+from uncloak.tasks.prepare.split import on_side
 from uncloak.tasks.registry.promotion import predict
 from uncloak.tasks.step import step
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import lexicon_table, read_examples, read_lexicon
 from uncloak.warehouse.inputs.featurizer_files import Assets
 from uncloak.warehouse.records import SIDES, Entry, Example
-from uncloak.warehouse.review.term_proposals import PROPOSALS, accepted_terms, decisions
+from uncloak.warehouse.review.term_proposals import accepted_terms, decisions
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.review import PROPOSALS
+from uncloak.warehouse.tables.training import LEXICONS, SPLITS
 
 log = logging.getLogger(__name__)
 
@@ -62,14 +63,14 @@ def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
     entries = revised(old, recipe.lang, accepted_terms(warehouse, recipe.lang), rejected)
     if entries == old:
         return False
-    if not (split := warehouse.root / tables.SPLITS.name / lineage.files["split"]).exists():
+    if not (split := warehouse.root / SPLITS.name / lineage.files["split"]).exists():
         raise UncloakError(
             f"The labelled posts of {lineage.name} are not in this warehouse, so a new version cannot be measured. "
             "The decisions are kept, and its next training takes them up."
         )
     examples = read_examples(split)
     entries = _counted(entries, bundle, on_side(examples, "train"))
-    lexicon = warehouse.materialize(tables.LEXICONS, entries, lambda: lexicon_table(entries))
+    lexicon = warehouse.materialize(LEXICONS, entries, lambda: lexicon_table(entries))
     fingerprints, files = {"lexicon": lexicon.fingerprint}, {"lexicon": lexicon.path.name}
     lineage = replace(lineage, fingerprints=lineage.fingerprints | fingerprints, files=lineage.files | files)
     with bundle.derive(out) as copy:

@@ -1,32 +1,13 @@
-"""Tasks that train a job and register the bundle."""
+"""The task that trains a job."""
 
-import logging
-from dataclasses import dataclass
 from pathlib import Path
 
-from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.job import Job
-from uncloak.models.metrics.measures import Metrics
 from uncloak.models.training.job_to_bundle import train
-from uncloak.models.training.operating_point import OperatingPoint
 from uncloak.tasks.registry import tracking
-from uncloak.tasks.registry.champions import CALIBRATION, TARGET_PRECISION, Champions
-from uncloak.tasks.registry.promotion import Decision, judge
-from uncloak.tasks.registry.versions import CHALLENGER, CHAMPION
 from uncloak.tasks.step import step
 from uncloak.warehouse.settings import Settings
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Registered:
-    name: str
-    version: int
-    licence: str
-    metrics: dict[str, Metrics]
-    decision: Decision
 
 
 @step
@@ -36,19 +17,3 @@ def train_bundle(folder: Path, settings: Settings) -> Path:
         tracking.log_inputs(job.recipe, job.lineage)
         train(job, out, Hardware.choose(settings.device, settings.precision), tracking.log_curve)
     return out
-
-
-@step
-def register_bundle(folder: Path, name: str, settings: Settings) -> Registered:
-    """The one way into the registry, and through the promotion gate. Call it inside `tracking.tracked_run`."""
-    champions, bundle = Champions(settings), Bundle(folder)
-    registry = champions.registry
-    with champions.lock():
-        version = tracking.register(registry, bundle, name)
-        champions.hold(version, "Its comparison with the champion has not finished.")
-        if point := OperatingPoint.of(bundle):
-            registry.tag(version, {TARGET_PRECISION: f"{point.target:g}", CALIBRATION: str(point)})
-        decision = judge(version, registry, settings)
-        (champions.promote if decision.promoted else champions.hold)(version, decision.reason)
-    log.info("Registered %s as %s. %s", version, CHAMPION if decision.promoted else CHALLENGER, decision.reason)
-    return Registered(name, version.number, bundle.manifest.lineage.licence, bundle.manifest.metrics, decision)

@@ -33,11 +33,11 @@ from uncloak.tasks.predictor import Audit, Predictor
 from uncloak.tasks.registry.versions import Registry
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.scores.backlog import Backlog
-from uncloak.warehouse.scores.nights import NIGHTS
 from uncloak.warehouse.scores.status import status
 from uncloak.warehouse.storage.spec import TableSpec
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.scores import NIGHTS, SCORES
 
 CRAWL = (
     "id,text\n1,Đồ ngu quá đi\n2,Hôm nay trời đẹp\n3,Đồ ngu quá đi\n4,The library opens on Monday\n5,\n6,楼主是废物\n"
@@ -87,7 +87,7 @@ def dated(settings, warehouse, trained, monkeypatch):
     def finished(**among):
         found, unbroken = (scores(each).filter(True, **among) for each in (warehouse, Warehouse(trained)))
         assert_frame_equal(found.drop("run_id", "scored_at"), unbroken.drop("run_id", "scored_at"), abs_tol=1e-3)
-        assert warehouse.scan(tables.POSTS).collect().height == 60
+        assert warehouse.scan(POSTS).collect().height == 60
 
     return finished
 
@@ -108,7 +108,7 @@ def quick(monkeypatch):
 
 def scores(warehouse):
     table = pl.read_parquet(warehouse.root / "scores").sort("model", "model_version", "post_id", "scored_at")
-    assert not table.select(tables.SCORES.key).is_duplicated().any()
+    assert not table.select(SCORES.key).is_duplicated().any()
     return table
 
 

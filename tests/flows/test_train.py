@@ -18,7 +18,7 @@ from uncloak.models.training.optimizer import Optimization
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.versions.evaluate import evaluate
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import LEXICONS
 
 pytestmark = pytest.mark.usefixtures("prefect")
 
@@ -71,7 +71,7 @@ def test_retraining_reuses_its_steps_and_a_mistake_stores_nothing(train, warehou
     train()
     before = snapshot(warehouse)
     assert [registered.version for registered in train_model()] == [2]
-    assert refresh_lexicon() == warehouse.files(tables.LEXICONS)
+    assert refresh_lexicon() == warehouse.files(LEXICONS)
     with pytest.raises(UncloakError, match="Unknown recipe key"):
         train("vi-spans", "train.sed=1")
     with pytest.raises(UncloakError, match="Cannot load the backbone nobody/none"):

@@ -22,8 +22,10 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
-from uncloak.warehouse.review.term_proposals import TERM_DECISIONS, accepted_terms, pending_proposals
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.review.term_proposals import accepted_terms, pending_proposals
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.review import TERM_DECISIONS
+from uncloak.warehouse.tables.scores import SCORES
 
 NOW = datetime(2026, 6, 30, tzinfo=UTC)
 WORDS = {
@@ -51,7 +53,7 @@ def store(warehouse, *groups):
     ]  # fmt: skip
     with warehouse.lock():
         record_champions(warehouse, [("m", 1)], "r")
-        for spec in (tables.POSTS, tables.SCORES):
+        for spec in (POSTS, SCORES):
             warehouse.append(spec, spec.from_rows(rows))
 
 
@@ -144,8 +146,8 @@ def test_only_accepted_terms_enter_and_decided_ones_do_not_return(proposed, ware
 def test_examples_are_read_from_the_posts_that_are_still_there(proposed, warehouse, tmp_path):
     export_sheet(warehouse, tmp_path / "before.csv")
     assert '"\'=1+1 鳖憨"' in (tmp_path / "before.csv").read_text()
-    (file,) = warehouse.files(tables.POSTS)
-    tables.POSTS.write(pl.read_parquet(file).filter(pl.col("text") != "=1+1 鳖憨").to_arrow(), file)
+    (file,) = warehouse.files(POSTS)
+    POSTS.write(pl.read_parquet(file).filter(pl.col("text") != "=1+1 鳖憨").to_arrow(), file)
     export_sheet(warehouse, tmp_path / "after.csv")
     assert "1+1" not in (tmp_path / "after.csv").read_text()
 

@@ -9,7 +9,8 @@ import pytest
 from uncloak.warehouse.crawl import ingest
 from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.storage import store
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.scores import SCORES
 
 _clock = count(1)
 
@@ -26,15 +27,15 @@ def deliver(warehouse, path, content=None, **options):
 
 def score(warehouse, model, version, verdicts):
     """Give the latest revision of each post id in `verdicts` a row with those values."""
-    posts = {post["post_id"]: post for post in warehouse.scan(tables.POSTS).sort("revision").collect().to_dicts()}
+    posts = {post["post_id"]: post for post in warehouse.scan(POSTS).sort("revision").collect().to_dicts()}
     row = {"model": model, "model_version": version, "status": "ok", "scored_at": datetime.now(UTC)}
     hashed = "content_hash" if model == "reclaim" else "input_hash"
     rows = (posts[key] | {"input_hash": posts[key][hashed]} | row | values for key, values in verdicts.items())
     with warehouse.lock():
-        warehouse.append(tables.SCORES, tables.SCORES.from_rows(rows))
+        warehouse.append(SCORES, SCORES.from_rows(rows))
 
 
-def stored(warehouse, *columns, spec=tables.POSTS):
+def stored(warehouse, *columns, spec=POSTS):
     return warehouse.scan(spec).select(columns).collect().rows()
 
 

@@ -19,9 +19,10 @@ from uncloak.warehouse.files.write_sheet import write_sheet
 from uncloak.warehouse.inputs.examples import read_examples, split_table, text_key
 from uncloak.warehouse.maintenance.forget import read_ids
 from uncloak.warehouse.records import Annotation, Example
-from uncloak.warehouse.review.reviews import REVIEWS
-from uncloak.warehouse.review.term_proposals import PROPOSALS
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import REJECTS
+from uncloak.warehouse.tables.review import PROPOSALS, REVIEWS
+from uncloak.warehouse.tables.scores import SCORES
+from uncloak.warehouse.tables.training import FEATURES, SPLITS
 
 ID, FIRST, EDITED, OTHER = "1790000000000000001", "紫色的长颈鹿 <b> 真讨厌", "紫色的长颈鹿真讨厌", "今天天气很好"
 CRAWL = "\n".join(
@@ -62,8 +63,8 @@ def test_no_trace_is_left_and_the_post_stays_out(warehouse, settings, tmp_path, 
         record_champions(warehouse, [("zh-hate", 1)], "run")
         reporting.publish_report.fn(settings)
     examples = [Example(text, Annotation(1.0), "own", "train") for text in (f" {EDITED} ", OTHER)]
-    split = warehouse.materialize(tables.SPLITS, "", lambda: split_table(examples, "series")).path
-    features = warehouse.materialize(tables.FEATURES, "", tables.FEATURES.schema.empty_table).path
+    split = warehouse.materialize(SPLITS, "", lambda: split_table(examples, "series")).path
+    features = warehouse.materialize(FEATURES, "", FEATURES.schema.empty_table).path
     for copy in ("jobs/a/split.parquet", "private/jobs/b/unlabelled.parquet", "warehouse/variants/c.parquet"):
         (settings.home / copy).parent.mkdir(parents=True)
         shutil.copy(split, settings.home / copy)
@@ -79,9 +80,9 @@ def test_no_trace_is_left_and_the_post_stays_out(warehouse, settings, tmp_path, 
     assert not files_with(settings.home, *TRACES)
     assert not features.exists()
     assert read_examples(split) == examples[1:]
-    assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=tables.SCORES) == [("2",)]
+    assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=SCORES) == [("2",)]
     assert stored(warehouse, "examples", spec=PROPOSALS) == [([post | {"post_id": "2"}],)]
-    assert set(stored(warehouse, "raw", spec=tables.REJECTS)) == {("not JSON",)}
+    assert set(stored(warehouse, "raw", spec=REJECTS)) == {("not JSON",)}
 
 
 def test_sources(warehouse, tmp_path, run):

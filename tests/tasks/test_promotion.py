@@ -19,15 +19,15 @@ from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.registry import promotion as gate
 from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.champions import Champions
+from uncloak.tasks.registry.register import register_bundle
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.report.publish import publish_report
-from uncloak.tasks.versions.train import register_bundle
 from uncloak.warehouse.current import record_champions
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.review.import_sheet import import_sheet
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import SPLITS
 
 CPU = Hardware.choose("cpu", "fp32")
 HARMLESS = [probe.text for probe in gate.identity_probes(["zh"])]
@@ -89,7 +89,7 @@ def test_a_worse_model_is_not_promoted(trained, settings, warehouse, tmp_path, m
     with monkeypatch.context() as patch:  # A model that is as good on the slice, but flags whoever is mentioned.
         patch.setattr(gate, "predict", biased(gate.predict, registry.bundle_folder(registry.resolve("zh-hate/1"))))
         assert judged().reason.startswith("It is worse than zh-hate/3: harmless identity mentions")
-    for file in warehouse.files(tables.SPLITS):
+    for file in warehouse.files(SPLITS):
         file.unlink()
     assert "no validation post" in judged().reason
 

@@ -4,8 +4,9 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from support.stored import deliver, score
-from uncloak.warehouse.current import CHAMPIONS, current_verdicts, record_champions, verdicts_sql
+from uncloak.warehouse.current import current_verdicts, record_champions, verdicts_sql
 from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables.scores import CHAMPIONS
 
 SPAN = {"start": 0, "end": 1, "text": "a", "score": 0.5}
 UNSUPPORTED = {"status": "unsupported_language"}

@@ -11,30 +11,16 @@ from datetime import datetime
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 
 from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.crawl.tombstones import CONTENT
 from uncloak.warehouse.fingerprint import fingerprint
-from uncloak.warehouse.storage.spec import Column, TableSpec
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.crawl import POSTS, REJECTS, SNAPSHOTS
+from uncloak.warehouse.tables.scores import SCORES
 
 log = logging.getLogger(__name__)
-
-SNAPSHOTS = TableSpec(
-    "snapshots",
-    1,
-    "What each input file held when it was read, written before its posts. It shows whether the file has only grown.",
-    ("reading", "ingested_at"),
-    (
-        Column("reading", tables.TEXT, "Fingerprint of the file's path and the options."),
-        Column("size", pa.int64(), "Its size in bytes."),
-        Column("sha256", tables.TEXT, "The digest of those bytes."),
-        Column("ingested_at", tables.TIME, "As on the posts and rejects of that reading."),
-    ),
-)
 
 
 @dataclass(frozen=True)
@@ -61,13 +47,13 @@ class Snapshot:
         def scraps(stored: pl.LazyFrame) -> pl.LazyFrame:
             return stored.filter(earlier).filter(~row.is_in(found.implode()))
 
-        inputs = scraps(warehouse.scan(tables.POSTS)).select(*POST, pl.concat_list("input_hash", "content_hash"))
+        inputs = scraps(warehouse.scan(POSTS)).select(*POST, pl.concat_list("input_hash", "content_hash"))
         if len(cut := inputs.collect().explode("input_hash")):
-            warehouse.delete(tables.SCORES.name, lambda scores: scores.join(cut.lazy(), on=cut.columns, how="semi"))
-            count = warehouse.delete(tables.POSTS.name, scraps)
+            warehouse.delete(SCORES.name, lambda scores: scores.join(cut.lazy(), on=cut.columns, how="semi"))
+            count = warehouse.delete(POSTS.name, scraps)
             log.info("%s: took back %d posts that were cut off when it was last read", self.file.name, count)
         warehouse.delete(
-            tables.REJECTS.name, lambda stored: stored.filter(earlier).join(rejects, on=["line", "raw"], how="anti")
+            REJECTS.name, lambda stored: stored.filter(earlier).join(rejects, on=["line", "raw"], how="anti")
         )
 
 

@@ -19,8 +19,8 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.read import BadRow, check_readable
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.storage.store import PART_ROWS, Warehouse, shares
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.crawl import INGESTS, POSTS, REJECTS
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ def delivery(file: Path, options: ReadOptions) -> str:
 
 
 def deliveries(warehouse: Warehouse) -> set[str]:
-    return set(warehouse.scan(tables.INGESTS).select("delivery").collect().to_series())
+    return set(warehouse.scan(INGESTS).select("delivery").collect().to_series())
 
 
 def stage(warehouse: Warehouse, file: Path, options: ReadOptions, zone: tzinfo, detect: Callable[[str], str]) -> Staged:
@@ -123,13 +123,13 @@ def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> Counts:
         piece = parsed.slice(start, PART_ROWS).collect().with_row_index("row", start)
         posts = piece.join(revisions.filter(pl.col("row").is_between(start, start + PART_ROWS)), on="row").sort("row")
         posts = posts.with_columns(created_at=created_at, **lineage)
-        warehouse.append(tables.POSTS, posts.select(tables.POSTS.schema.names).to_arrow())
+        warehouse.append(POSTS, posts.select(POSTS.schema.names).to_arrow())
     rejects = unburied(warehouse, rejects.with_columns(**lineage), REJECT)
-    rejects = rejects.join(warehouse.scan(tables.REJECTS), on=tables.REJECTS.key, how="anti")
-    warehouse.append(tables.REJECTS, rejects.unique(tables.REJECTS.key).sort("line").collect().to_arrow())
+    rejects = rejects.join(warehouse.scan(REJECTS), on=REJECTS.key, how="anti")
+    warehouse.append(REJECTS, rejects.unique(REJECTS.key).sort("line").collect().to_arrow())
     counts = Counts(good + bad, len(revisions), good - len(revisions), bad)
     entry = pl.DataFrame([counts]).with_columns(delivery=pl.lit(staged.delivery), **lineage)
-    warehouse.append(tables.INGESTS, entry.to_arrow())
+    warehouse.append(INGESTS, entry.to_arrow())
     return counts
 
 
@@ -137,7 +137,7 @@ def _shares(warehouse: Warehouse, parsed: pl.LazyFrame, rows: int) -> Iterator[t
     """The given rows and the stored revisions of the same posts, a share of the ids at a time."""
     for ours in shares("post_id", rows):
         given = unburied(warehouse, parsed.select(CONTENT).with_row_index("row").filter(ours), POST, CONTENT).collect()
-        stored = warehouse.scan(tables.POSTS).select(*CONTENT, "revision").filter(ours)
+        stored = warehouse.scan(POSTS).select(*CONTENT, "revision").filter(ours)
         yield given.sort("row"), stored.join(given.lazy(), on=POST, how="semi").collect()
 
 

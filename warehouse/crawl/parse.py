@@ -15,14 +15,15 @@ from uncloak.warehouse.files.columns import TEXT, find_columns
 from uncloak.warehouse.files.dates import readings
 from uncloak.warehouse.files.read import BadRow, column_name, read_rows
 from uncloak.warehouse.fingerprint import text_fingerprint
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.columns import TIME
+from uncloak.warehouse.tables.crawl import POSTS
 
 MAX_TEXT = 100_000
 
 _ADDED_AT_COMMIT = ("revision", "created_at", "file", "ingested_at", "run_id")
 PARSED = pa.schema(
-    [field for field in tables.POSTS.schema if field.name not in _ADDED_AT_COMMIT]
-    + [("day_first", tables.TIME), ("month_first", tables.TIME)]
+    [field for field in POSTS.schema if field.name not in _ADDED_AT_COMMIT]
+    + [("day_first", TIME), ("month_first", TIME)]
 )
 
 _SPELLINGS = {

@@ -9,21 +9,9 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from uncloak.warehouse.fingerprint import text_fingerprint
-from uncloak.warehouse.storage.spec import Column, TableSpec
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
-
-TOMBSTONES = TableSpec(
-    "tombstones",
-    1,
-    "What was forgotten or has expired, and is not ingested again.",
-    ("key",),
-    (
-        Column("key", tables.TEXT, "Fingerprint of a forgotten id, an expired revision, or a removed reject."),
-        Column("removed_at", tables.TIME, "When it was removed."),
-    ),
-)
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.crawl import POSTS, TOMBSTONES
 
 # The columns that a tombstone can stand for.
 CONTENT = [*POST, "content_hash"]
@@ -60,4 +48,4 @@ def remove_rows(warehouse: Warehouse, keys: pl.DataFrame) -> Counter[str]:
     found = warehouse.appended()
     names = [name for name, files in found.items() if set(keys.columns) <= set(pq.read_schema(files[0]).names)]
     matching = partial(pl.LazyFrame.join, other=keys.lazy(), on=keys.columns, how="semi")
-    return +Counter({name: warehouse.delete(name, matching) for name in sorted(names, key=tables.POSTS.name.__eq__)})
+    return +Counter({name: warehouse.delete(name, matching) for name in sorted(names, key=POSTS.name.__eq__)})

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.records import Annotation, Entry, Example, Variant
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import LEXICONS, SPLITS, VARIANTS
 
 _CONTEXT = ("bio", "lang", "term", "group")
 
@@ -20,7 +20,7 @@ def text_key(text: str) -> str:
 
 
 def split_table(examples: Iterable[Example], series: str) -> pa.Table:
-    return tables.SPLITS.from_rows(
+    return SPLITS.from_rows(
         {"example": number, "series": series, "corpus": e.corpus, "split": e.split, "text_key": text_key(e.text)}
         | {"text": e.text, **e.gold.to_row()}
         | {name: getattr(e, name) for name in _CONTEXT}
@@ -31,13 +31,13 @@ def split_table(examples: Iterable[Example], series: str) -> pa.Table:
 def read_examples(path: Path) -> list[Example]:
     return [
         Example(row["text"], Annotation.from_row(row), row["corpus"], row["split"], *(row[name] for name in _CONTEXT))
-        for row in tables.SPLITS.read(path).to_pylist()
+        for row in SPLITS.read(path).to_pylist()
     ]
 
 
 def variant_table(variants: Iterable[Variant], examples: Sequence[Example]) -> pa.Table:
     keys = [text_key(example.text) for example in examples]
-    return tables.VARIANTS.from_rows(
+    return VARIANTS.from_rows(
         {"example": number, "origin": origin, "kind": kind, "corpus": e.corpus, "split": e.split}
         | {"text_key": text_key(e.text) if origin is None else keys[origin], "text": e.text, **e.gold.to_row()}
         for number, (e, kind, origin) in enumerate(variants)
@@ -47,14 +47,14 @@ def variant_table(variants: Iterable[Variant], examples: Sequence[Example]) -> p
 def read_variants(path: Path) -> list[Variant]:
     return [
         Variant(Example(row["text"], Annotation.from_row(row), row["corpus"], row["split"]), row["kind"], row["origin"])
-        for row in tables.VARIANTS.read(path).to_pylist()
+        for row in VARIANTS.read(path).to_pylist()
     ]
 
 
 def lexicon_table(entries: Iterable[Entry]) -> pa.Table:
-    return tables.LEXICONS.from_rows(map(asdict, entries))
+    return LEXICONS.from_rows(map(asdict, entries))
 
 
 def read_lexicon(path: Path) -> list[Entry]:
-    rows = tables.LEXICONS.read(path).drop_columns("lexicon_id").to_pylist()
+    rows = LEXICONS.read(path).drop_columns("lexicon_id").to_pylist()
     return [Entry(**row | {"categories": tuple(row["categories"])}) for row in rows]

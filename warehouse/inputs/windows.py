@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from uncloak.warehouse.tables import specs as tables
-
-Array = NDArray[Any]
+from uncloak.warehouse.records import Array
+from uncloak.warehouse.tables.training import FEATURES, GLYPHS
 
 GLYPH_SIZE = 24
 PINYIN_IDS = 3072
@@ -20,7 +18,7 @@ ENGLISH_IDS = 2048
 
 @dataclass(slots=True)
 class Window:
-    """A stretch of a post that fits the encoder; `tables.FEATURES` describes the fields."""
+    """A stretch of a post that fits the encoder; `FEATURES` describes the fields."""
 
     input_ids: Array
     starts: Array
@@ -65,11 +63,11 @@ class Features:
             "window": [number for post in self.posts for number in range(len(post))],
         }
         channels = {name: [getattr(window, name) for window in windows] for name in _CHANNELS}
-        return pa.table(columns | channels, tables.FEATURES.schema)
+        return pa.table(columns | channels, FEATURES.schema)
 
     @classmethod
     def read(cls, path: Path, glyphs: Mapping[int, Array]) -> Self:
-        table = tables.FEATURES.read(path)
+        table = FEATURES.read(path)
         channels = [table[name].to_numpy() for name in _CHANNELS]
         posts: list[list[Window]] = []
         for number, *values in zip(table["window"].to_pylist(), *channels, strict=True):
@@ -80,10 +78,10 @@ class Features:
 
 
 def glyph_table(glyphs: Mapping[int, Array]) -> pa.Table:
-    return tables.GLYPHS.from_rows({"glyph_id": code, "bitmap": glyphs[code].tobytes()} for code in sorted(glyphs))
+    return GLYPHS.from_rows({"glyph_id": code, "bitmap": glyphs[code].tobytes()} for code in sorted(glyphs))
 
 
 def read_glyphs(path: Path) -> dict[int, Array]:
     """The bitmaps at `path`. A recipe without glyphs has no such file."""
-    rows = tables.GLYPHS.read(path).to_pylist() if path.exists() else []
+    rows = GLYPHS.read(path).to_pylist() if path.exists() else []
     return {row["glyph_id"]: np.frombuffer(row["bitmap"], np.uint8).reshape(GLYPH_SIZE, GLYPH_SIZE) for row in rows}

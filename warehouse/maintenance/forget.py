@@ -15,11 +15,12 @@ from uncloak.warehouse.files.columns import ID, find_columns
 from uncloak.warehouse.files.encoding import open_text
 from uncloak.warehouse.files.read import BadRow, check_readable, read_rows, suffix
 from uncloak.warehouse.files.write_sheet import unguarded
-from uncloak.warehouse.review.term_proposals import PROPOSALS
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.crawl import POSTS, REJECTS
+from uncloak.warehouse.tables.review import PROPOSALS
+from uncloak.warehouse.tables.training import FEATURES, GLYPHS, SPLITS
 
 OPENING = 40
 """A copy may be cut short, so it is known by this many characters of its start."""
@@ -52,7 +53,7 @@ def with_sources(warehouse: Warehouse, named: Iterable[Named]) -> pl.DataFrame:
     """An id without a source gets that of the stored post. It stays null if there is none."""
     given = pl.DataFrame(list(named), dict.fromkeys(POST, pl.String), orient="row").unique(maintain_order=True)
     bare = given.filter(pl.col("source").is_null()).select("post_id")
-    found = warehouse.scan(tables.POSTS).select(POST).join(bare.lazy(), on="post_id", how="semi").unique().collect()
+    found = warehouse.scan(POSTS).select(POST).join(bare.lazy(), on="post_id", how="semi").unique().collect()
     for post_id, sources in found.group_by("post_id").agg(pl.col("source").sort()).iter_rows():
         if len(sources) > 1:
             raise UncloakError(f"The id {post_id} is stored under {' and '.join(sources)}. Choose one with --source.")
@@ -66,8 +67,8 @@ def forget_rejects(warehouse: Warehouse, ids: Iterable[str], texts: Iterable[str
         quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text), ascii(text))
         marks |= {text, text.replace('"', '""'), *(spelling[1:-1] for spelling in quoted)}
     marked = pl.col("raw").str.contains_any(list(marks)) if marks else pl.lit(False)
-    bury(warehouse, warehouse.scan(tables.REJECTS).filter(marked).select(REJECT).collect(), REJECT)
-    return warehouse.delete(tables.REJECTS.name, lambda rejects: rejects.filter(marked))
+    bury(warehouse, warehouse.scan(REJECTS).filter(marked).select(REJECT).collect(), REJECT)
+    return warehouse.delete(REJECTS.name, lambda rejects: rejects.filter(marked))
 
 
 def forget_examples(warehouse: Warehouse, posts: pl.DataFrame) -> None:
@@ -88,9 +89,9 @@ def forget_training_copies(warehouse: Warehouse, keys: Collection[str]) -> Count
     A split keeps its name, because models refer to it. The rest is a cache that the next training builds again.
     """
     holders = [file for file in sorted(warehouse.root.glob("*/*.parquet")) if holds_text(file, keys)]
-    splits = [file for file in holders if file.parent.name == tables.SPLITS.name]
+    splits = [file for file in holders if file.parent.name == SPLITS.name]
     # Token ids spell a text out, and nothing records which split a features file was made from.
-    derived = [*warehouse.files(tables.FEATURES), *warehouse.files(tables.GLYPHS)] if holders else []
+    derived = [*warehouse.files(FEATURES), *warehouse.files(GLYPHS)] if holders else []
     for file in derived + [file for file in holders if file not in splits]:
         file.unlink()
     for file in splits:

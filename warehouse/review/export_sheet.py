@@ -12,10 +12,10 @@ import polars as pl
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.write_sheet import check_sheet_path, write_sheet
-from uncloak.warehouse.review.reviews import REVIEW_SHEETS, REVIEWS
 from uncloak.warehouse.review.term_proposals import decisions
 from uncloak.warehouse.scores.recent_verdicts import KEY, Recent
 from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.tables.review import REVIEW_SHEETS, REVIEWS
 
 OWN_TERM_ODDS = 10
 """The team knows its own terms before any model has learned them, so one multiplies a post's odds in the ranking."""

@@ -15,10 +15,11 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.read import BadRow, Row, read_rows
 from uncloak.warehouse.files.write_sheet import unguarded
 from uncloak.warehouse.records import GROUPS
-from uncloak.warehouse.review.reviews import REVIEW_SHEETS, REVIEWS, latest_reviews
+from uncloak.warehouse.review.reviews import latest_reviews
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import INPUT
+from uncloak.warehouse.tables.columns import INPUT
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.review import REVIEW_SHEETS, REVIEWS
 
 _VERDICTS = dict.fromkeys(("hateful", "offensive", "yes", "y", "true", "1", "是", "có"), True)
 _VERDICTS |= dict.fromkeys(("harmless", "reclaimed", "no", "n", "false", "0", "否", "không"), False)
@@ -88,7 +89,7 @@ def _rows(path: Path) -> Iterator[Row]:
 
 def _posts(warehouse: Warehouse, refs: list[str]) -> dict[str, dict[str, Any]]:
     exported = warehouse.scan(REVIEW_SHEETS).filter(pl.col("ref").is_in(refs)).select("ref", *INPUT)
-    posts = warehouse.scan(tables.POSTS).select(*INPUT, "text").join(exported, on=INPUT)
+    posts = warehouse.scan(POSTS).select(*INPUT, "text").join(exported, on=INPUT)
     return {post["ref"]: post for post in posts.collect(engine="streaming").iter_rows(named=True)}
 
 

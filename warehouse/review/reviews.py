@@ -4,55 +4,19 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.records import Annotation, Example, Kind, Quad, Span
-from uncloak.warehouse.storage.spec import Column, TableSpec
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import INPUT, TEXT, TIME
+from uncloak.warehouse.tables.columns import INPUT
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.review import REVIEW_SHEETS, REVIEWS
 
 CORPUS = "reviews"
 
 _ANOTHER = "Review a new sheet: uncloak review export SHEET"
-_PLACE = pa.struct([("start", pa.int32()), ("end", pa.int32())])
-_POST = (
-    Column("source", TEXT, "The post's source."),
-    Column("post_id", TEXT, "The post's id."),
-    Column("input_hash", TEXT, "The revision that was shown; joins to `posts`."),
-)
 
-REVIEWS = TableSpec(
-    "reviews",
-    1,
-    "Moderators' verdicts. A correction adds a row, and the latest counts. Offsets point into `posts.text`.",
-    (*INPUT, "reviewed_at"),
-    (
-        *_POST,
-        Column("hateful", pa.bool_(), "The verdict."),
-        Column("words", pa.list_(_PLACE), "Where the offending words are; empty if none were given."),
-        Column("target", _PLACE, "Where the post names whom it attacks.", nullable=True),
-        Column("groups", pa.list_(TEXT), "The groups that it attacks; empty if none were given."),
-        Column("reviewed_at", TIME, "When the sheet was imported."),
-    ),
-)
-
-REVIEW_SHEETS = TableSpec(
-    "review_sheets",
-    1,
-    "The posts of each exported review sheet.",
-    ("ref",),
-    (
-        Column("ref", TEXT, "What the sheet calls the row. Unlike a long id, a spreadsheet leaves it alone."),
-        Column("sheet", TEXT, "Shared by the rows of one export."),
-        *_POST,
-        Column("lang", TEXT, "The post's language."),
-        Column("random", pa.bool_(), "Whether it was drawn for the uniform sample, which alone feeds calibration."),
-        Column("exported_at", TIME, "When the sheet was written."),
-    ),
-)
 
 FINISHED = 0.95
 """The share of a sheet's random rows that need a verdict. People skip unevenly, so a part is no uniform sample."""
@@ -64,7 +28,7 @@ def latest_reviews(warehouse: Warehouse) -> pl.LazyFrame:
 
 def reviewed_examples(warehouse: Warehouse, lang: str, kind: Kind) -> list[Example]:
     """The reviewed posts in `lang` whose review says all that a model of `kind` needs; each text once."""
-    posts = warehouse.scan(tables.POSTS).filter(pl.col("lang") == lang).select(*INPUT, "text")
+    posts = warehouse.scan(POSTS).filter(pl.col("lang") == lang).select(*INPUT, "text")
     reviewed = posts.join(latest_reviews(warehouse), on=INPUT).sort("reviewed_at", *INPUT)
     rows = reviewed.unique("text", keep="last").sort("text").collect().iter_rows(named=True)
     examples = (Example(row["text"], _gold(row, kind), CORPUS) for row in rows)
@@ -78,7 +42,7 @@ def random_sample(warehouse: Warehouse, languages: Sequence[str], learned: Colle
     took some kinds of post and left others.
     """
     drawn = warehouse.scan(REVIEW_SHEETS).filter(pl.col("random"), pl.col("lang").is_in(languages))
-    texts = warehouse.scan(tables.POSTS).select(*INPUT, "text").join(drawn, on=INPUT).unique("ref")
+    texts = warehouse.scan(POSTS).select(*INPUT, "text").join(drawn, on=INPUT).unique("ref")
     rows = texts.join(latest_reviews(warehouse), on=INPUT, how="left").collect(engine="streaming")
     if rows.is_empty():
         raise UncloakError(f"No random sample of posts in {', '.join(languages)} is reviewed. {_ANOTHER}")

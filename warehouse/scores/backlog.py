@@ -17,15 +17,16 @@ import pyarrow.parquet as pq
 
 from uncloak.warehouse.crawl.ingest import Staged
 from uncloak.warehouse.storage.store import PART_ROWS, Warehouse
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import INPUT
+from uncloak.warehouse.tables.columns import INPUT
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.scores import SCORES
 
 UNSUPPORTED = "unsupported_language"
 MOST_WAVES = 64
 """A wave may cost a pass over a table, so on a very large one the waves grow instead of multiplying."""
 
 _LINEAGE = ["model", "model_version", "scored_at", "run_id"]
-_VERDICT = [name for name in tables.SCORES.schema.names if name not in (*INPUT, *_LINEAGE, "lang")]
+_VERDICT = [name for name in SCORES.schema.names if name not in (*INPUT, *_LINEAGE, "lang")]
 _LANG, _STATUS, _ROW = pl.col("lang"), pl.col("status"), pl.col("row")
 
 
@@ -109,8 +110,8 @@ class Backlog:
             scored_at=datetime.now(UTC),
             run_id=pl.lit(self._run_id),
         )
-        rows = pl.concat([pl.DataFrame(tables.SCORES.schema.empty_table()), rows], how="diagonal_relaxed")
-        self._warehouse.append(tables.SCORES, rows.select(tables.SCORES.schema.names).to_arrow())
+        rows = pl.concat([pl.DataFrame(SCORES.schema.empty_table()), rows], how="diagonal_relaxed")
+        self._warehouse.append(SCORES, rows.select(SCORES.schema.names).to_arrow())
         self._left -= len(rows)
         return Counter(dict(rows["status"].value_counts().rows())) + Counter(flagged=int(rows["flagged"].sum()))
 
@@ -118,7 +119,7 @@ class Backlog:
         """A line for each post without a row, in the order to score them."""
         seed = secrets.randbits(32)
         key, content = pl.struct(INPUT).hash(seed).alias("key"), pl.col("input_hash").hash(seed).alias("content")
-        posts = self._route.posts(self._warehouse.scan(tables.POSTS).with_row_index("row")).select(
+        posts = self._route.posts(self._warehouse.scan(POSTS).with_row_index("row")).select(
             "row",
             key,
             content,
@@ -135,7 +136,7 @@ class Backlog:
             posts = posts.filter(among(scope.only))
         elif scope.since:
             answered = (_STATUS != UNSUPPORTED) | ~_LANG.is_in(self._route.languages)
-            earlier = _values(self._warehouse.scan(tables.SCORES).filter(answered, model=self._route.model), key)
+            earlier = _values(self._warehouse.scan(SCORES).filter(answered, model=self._route.model), key)
             posts = posts.filter(pl.col("urgent") | (pl.col("time") >= scope.since) | ~_among(pl.col("key"), earlier))
         pending = posts.collect().sort("urgent", "time", "row", descending=True)
         pending = pending.filter(pl.col("key").is_first_distinct()).drop("key", "time")
@@ -163,7 +164,7 @@ class Backlog:
 
     @cached_property
     def _files(self) -> list[tuple[Path, int]]:
-        return [(file, pq.read_metadata(file).num_rows) for file in self._warehouse.files(tables.POSTS)]
+        return [(file, pq.read_metadata(file).num_rows) for file in self._warehouse.files(POSTS)]
 
 
 def given_scores(warehouse: Warehouse, given: Sequence[Staged], routes: Sequence[Route]) -> Iterator[pl.DataFrame]:
@@ -186,11 +187,11 @@ def given_scores(warehouse: Warehouse, given: Sequence[Staged], routes: Sequence
             wanted = route.posts(wave.filter(mine)).select("row", *INPUT).collect()
             scores = _scores(warehouse, route).filter(_among(pl.col("post_id"), wanted["post_id"]))
             parts.append(wanted.join(scores.collect(), on=INPUT))
-        yield pl.concat(parts).sort("row", "model").select(tables.SCORES.schema.names)
+        yield pl.concat(parts).sort("row", "model").select(SCORES.schema.names)
 
 
 def _scores(warehouse: Warehouse, route: Route) -> pl.LazyFrame:
-    return warehouse.scan(tables.SCORES).filter(model=route.model, model_version=route.version)
+    return warehouse.scan(SCORES).filter(model=route.model, model_version=route.version)
 
 
 def _parsed(files: Sequence[Staged]) -> pl.LazyFrame:

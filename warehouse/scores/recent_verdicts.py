@@ -11,8 +11,9 @@ import polars as pl
 from uncloak.warehouse.current import current_verdicts, tenures
 from uncloak.warehouse.storage.spec import TableSpec
 from uncloak.warehouse.storage.store import Warehouse, shares
-from uncloak.warehouse.tables import specs as tables
-from uncloak.warehouse.tables.specs import POST
+from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.scores import SCORES
 
 DAYS = 30
 KEY = pl.struct(*POST, "input_hash").hash().alias("key")
@@ -26,10 +27,10 @@ class Recent:
 
     def __init__(self, warehouse: Warehouse) -> None:
         self.warehouse = warehouse
-        last = warehouse.scan(tables.POSTS).select(pl.col("ingested_at").max()).collect().item()
+        last = warehouse.scan(POSTS).select(pl.col("ingested_at").max()).collect().item()
         start = (last or datetime.now(UTC)) - timedelta(days=DAYS)
-        self._posts = warehouse.scan(tables.POSTS).filter(pl.col("ingested_at") >= start)
-        self.scores = warehouse.scan(tables.SCORES).filter(pl.col("scored_at") >= start)
+        self._posts = warehouse.scan(POSTS).filter(pl.col("ingested_at") >= start)
+        self.scores = warehouse.scan(SCORES).filter(pl.col("scored_at") >= start)
         """Of every model and version."""
         self._versions = (
             tenures(warehouse)

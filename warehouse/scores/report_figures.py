@@ -7,11 +7,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
-from uncloak.warehouse.current import CHAMPIONS
-from uncloak.warehouse.scores.nights import NIGHTS
 from uncloak.warehouse.scores.recent_verdicts import DAYS, KEY, Recent
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import REJECTS
+from uncloak.warehouse.tables.scores import CHAMPIONS, NIGHTS
 
 WORST = 10
 LISTED = 8
@@ -88,7 +87,7 @@ class Morning:
     def rejects(self) -> list[Row]:
         """By file and reason, since the day began."""
         runs = self._recent.runs.filter(pl.col("began") >= self._start)["run_id"].implode()
-        rows = self._warehouse.scan(tables.REJECTS).filter(
+        rows = self._warehouse.scan(REJECTS).filter(
             (pl.col("ingested_at") >= self._start) | pl.col("run_id").is_in(runs)
         )
         counts = rows.group_by("file", "reason").agg(rows=pl.len(), line=pl.col("line").min())

@@ -9,10 +9,10 @@ from cronsim import CronSim, CronSimError
 
 from uncloak.warehouse.current import current_champions, current_posts
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.scores.nights import NIGHTS
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import INGESTS, POSTS
+from uncloak.warehouse.tables.scores import NIGHTS
 
 LATE = timedelta(minutes=30)
 """How long after its time a run may start."""
@@ -30,10 +30,10 @@ class Status:
 
 def status(settings: Settings, now: datetime, stale_after: timedelta) -> Status:
     warehouse = Warehouse(settings.home)
-    running, ingests = warehouse.is_locked(), warehouse.scan(tables.INGESTS).collect()
+    running, ingests = warehouse.is_locked(), warehouse.scan(INGESTS).collect()
     nights = warehouse.scan(NIGHTS).filter("inbox").sort("started_at").collect()
     night = nights.row(-1, named=True) if len(nights) else None
-    newest: datetime | None = warehouse.scan(tables.POSTS).select(pl.col("ingested_at").max()).collect().item()
+    newest: datetime | None = warehouse.scan(POSTS).select(pl.col("ingested_at").max()).collect().item()
     past = _schedule(settings, now - LATE, reverse=True)
     due, due_before = next(past), next(past)
 

@@ -4,12 +4,12 @@ import pyarrow.parquet as pq
 
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import FEATURES, SPLITS
 
 
 def migrate(warehouse: Warehouse) -> None:
     """Call it before writing to these tables: a reader needs all files of a folder to have the same columns."""
-    for spec in (tables.SPLITS, tables.FEATURES):
+    for spec in (SPLITS, FEATURES):
         for path in warehouse.files(spec):
             if pq.read_schema(path).names != spec.schema.names:
                 with atomic(path, warehouse.scratch.parent) as draft:

@@ -18,6 +18,7 @@ from filelock import FileLock, Timeout
 
 from uncloak.warehouse.fingerprint import LENGTH, file_sha256, fingerprint
 from uncloak.warehouse.storage.atomic import atomic, exchange
+from uncloak.warehouse.storage.locks import waiting_lock
 from uncloak.warehouse.storage.spec import TableSpec
 
 log = logging.getLogger(__name__)
@@ -166,18 +167,3 @@ def _file_name(moment: str) -> str:
 def _without(file: Path, places: list[int]) -> pa.Table:
     rows = pq.ParquetFile(file).read()
     return rows.filter(pl.repeat(True, rows.num_rows, eager=True).scatter(places, False).to_arrow())
-
-
-@contextmanager
-def waiting_lock(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        log.info("Waiting for another run to finish (it holds %s)", path)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()

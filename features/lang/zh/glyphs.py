@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import file_sha256
-from uncloak.warehouse.inputs.windows import GLYPH_SIZE, Array
+from uncloak.warehouse.inputs.windows import GLYPH_SIZE
+from uncloak.warehouse.records import Array
 
 FONT_PACKAGE = "noto-cjk-sans-otc"
 FONT_SHA256 = "b76b0433203017ca80401b2ee0dd69350349871c4b19d504c34dbdd80541690a"

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from uncloak.features.lang.zh.glyphs import extend_atlas
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 NEIGHBOURS = 4
 _RADICALS = "口亻氵女犭扌忄讠木艹王火虫月土钅"

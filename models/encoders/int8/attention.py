@@ -5,7 +5,7 @@ from numpy import float32 as f32
 
 from uncloak.models.encoders.int8.kernels import Quantized, Raw, Smoothing, kernel, quantize_row, smooth_row
 from uncloak.models.encoders.int8.simd import LANES, larger, load, multiply_add, spread, store
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 ROWS = 4
 """Their sums take eight registers, and AVX2 has sixteen."""

@@ -9,7 +9,7 @@ import numba
 import numpy as np
 from numpy import float32 as f32
 
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 SIGNED_ZERO, GELU_ZERO = 128, 16
 """The level that stands for zero. GELU stays above -0.17, so its output needs few levels below."""

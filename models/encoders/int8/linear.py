@@ -10,7 +10,7 @@ from torch import Tensor
 
 from uncloak.models.encoders.int8 import kernels
 from uncloak.models.hardware import has_vnni
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 
 class Product:

@@ -20,7 +20,7 @@ from uncloak.models.encoders.int8.kernels import (
     widen,
 )
 from uncloak.models.encoders.int8.linear import Product, norm_weights
-from uncloak.warehouse.inputs.windows import Array
+from uncloak.warehouse.records import Array
 
 
 class Int8Convolutions:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from uncloak.warehouse.inputs.windows import Array, Window
-from uncloak.warehouse.records import GROUPS, Quad, Span
+from uncloak.warehouse.inputs.windows import Window
+from uncloak.warehouse.records import GROUPS, Array, Quad, Span
 
 TARGET, ARGUMENT, HEADS, TAILS, HATEFUL, FIRST_GROUP = range(6)
 CHANNELS = FIRST_GROUP + len(GROUPS)

@@ -18,7 +18,8 @@ from uncloak.warehouse.crawl.ingest import Counts
 from uncloak.warehouse.crawl.parse import ReadOptions, parse_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import REJECTS
+from uncloak.warehouse.tables.scores import SCORES
 
 POSTS = [
     (1790000000000000001, '今天天气很好, 我们去"公园"走走; 好吗'),
@@ -153,8 +154,8 @@ def test_nothing_cut_off_outlives_the_finished_file(tmp_path, columns):
         deliver(warehouse, path, content)
         kept = ("post_id", "revision", "text", "created_at")
         assert sorted(stored(warehouse, *kept)) == sorted(stored(whole, *kept))
-        assert set(stored(warehouse, "input_hash", spec=tables.SCORES)) <= set(stored(whole, "input_hash"))
-        assert not stored(warehouse, "raw", spec=tables.REJECTS)
+        assert set(stored(warehouse, "input_hash", spec=SCORES)) <= set(stored(whole, "input_hash"))
+        assert not stored(warehouse, "raw", spec=REJECTS)
 
 
 def test_a_replaced_file_takes_nothing_back(warehouse, tmp_path):

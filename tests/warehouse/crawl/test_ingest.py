@@ -14,7 +14,7 @@ from uncloak.warehouse.crawl.ingest import Counts, input_files
 from uncloak.warehouse.crawl.parse import MAX_TEXT, ReadOptions, parse_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.encoding import MAX_LINE
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import REJECTS
 
 ID = "1790000000000000001"
 CLEAN = [(ID, 'xin chào, "bạn"'), ("007", "dòng một\ndòng hai")]
@@ -98,15 +98,15 @@ def test_every_row_is_a_post_a_duplicate_or_a_reject(deliver, warehouse):
     ]
     assert deliver("\n".join(lines), "a.jsonl") == Counts(9, 2, 1, 6)
     assert deliver("\n".join(lines), "a.jsonl") == Counts(9, 0, 3, 6)
-    reasons = dict(stored(warehouse, "line", "reason", spec=tables.REJECTS))
-    assert len(stored(warehouse, "line", spec=tables.REJECTS)) == 6
+    reasons = dict(stored(warehouse, "line", "reason", spec=REJECTS))
+    assert len(stored(warehouse, "line", spec=REJECTS)) == 6
     for line, word in {3: "JSON", 4: "no text", 5: "Unicode", 6: "limit", 7: "rounded", 8: "object"}.items():
         assert word in reasons[line]
 
 
 def test_an_unquoted_separator_is_rejected_with_its_line(deliver, warehouse):
     assert deliver('title\nid,text\n1,"a\nb"\n2,c,d\n') == Counts(2, 1, 0, 1)
-    assert stored(warehouse, "line", "raw", spec=tables.REJECTS) == [(5, "2,c,d")]
+    assert stored(warehouse, "line", "raw", spec=REJECTS) == [(5, "2,c,d")]
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def test_a_bad_line_costs_only_itself(deliver, warehouse, bad):
     content = "id,text\n1,xin chào\n".encode() + bad + '\n3,các bạn\n4,"một\nhai"\n5,e\n'.encode()
     assert deliver(content) == Counts(5, 4, 0, 1)
     assert stored(warehouse, "text") == [("xin chào",), ("các bạn",), ("một\nhai",), ("e",)]
-    assert stored(warehouse, "line", spec=tables.REJECTS) == [(3,)]
+    assert stored(warehouse, "line", spec=REJECTS) == [(3,)]
 
 
 def test_an_overlong_json_line_is_a_reject(deliver):

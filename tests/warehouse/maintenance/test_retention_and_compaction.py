@@ -11,18 +11,20 @@ import pytest
 from support.stored import deliver, no_grace, score, stored  # noqa: F401
 from uncloak.tasks.nightly.maintain import tidy
 from uncloak.warehouse.crawl.ingest import Counts
-from uncloak.warehouse.maintenance import retention_and_compaction as upkeep
-from uncloak.warehouse.review.reviews import REVIEWS
+from uncloak.warehouse.maintenance import compaction
+from uncloak.warehouse.maintenance.retention import expire
 from uncloak.warehouse.storage import store
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import REJECTS
+from uncloak.warehouse.tables.review import REVIEWS
+from uncloak.warehouse.tables.scores import SCORES
 
 
 def add_files(warehouse, lines):
     row = {"file": "f", "reason": "r", "raw": "", "ingested_at": datetime.now(UTC), "run_id": "run"}
     with warehouse.lock():
         for line in lines:
-            warehouse.append(tables.REJECTS, tables.REJECTS.from_rows([row | {"line": line}]))
-    return warehouse.files(tables.REJECTS)
+            warehouse.append(REJECTS, REJECTS.from_rows([row | {"line": line}]))
+    return warehouse.files(REJECTS)
 
 
 def run_tidy(warehouse, settings, **changes):
@@ -33,21 +35,21 @@ def run_tidy(warehouse, settings, **changes):
 def test_small_files_are_merged_in_order_under_new_names(warehouse, settings, monkeypatch):
     few = add_files(warehouse, range(5))
     run_tidy(warehouse, settings)
-    assert warehouse.files(tables.REJECTS) == few
+    assert warehouse.files(REJECTS) == few
     many = add_files(warehouse, range(5, 25))
-    monkeypatch.setattr(upkeep, "MERGED_BYTES", int(12.5 * many[0].stat().st_size))
+    monkeypatch.setattr(compaction, "MERGED_BYTES", int(12.5 * many[0].stat().st_size))
     run_tidy(warehouse, settings)
-    first, _, last = warehouse.files(tables.REJECTS)
+    first, _, last = warehouse.files(REJECTS)
     assert first not in many
     assert last == many[-1]
-    assert pq.read_schema(first).equals(tables.REJECTS.schema, check_metadata=True)
+    assert pq.read_schema(first).equals(REJECTS.schema, check_metadata=True)
     assert pl.read_parquet(first.parent)["line"].to_list() == list(range(25))
     assert duckdb.execute("select sum(line) from read_parquet(?)", [f"{first.parent}/*"]).fetchone() == (300,)
 
 
 def test_a_query_begun_before_a_rewrite_fails_rather_than_miss_rows(warehouse, settings):
     add_files(warehouse, range(20))
-    listed = warehouse.scan(tables.REJECTS)
+    listed = warehouse.scan(REJECTS)
     run_tidy(warehouse, settings)
     with pytest.raises(FileNotFoundError):
         listed.collect()
@@ -58,7 +60,7 @@ def test_a_kill_at_any_step_of_a_rewrite_loses_nothing(tmp_path, monkeypatch, ca
     """The steps are the calls that change a folder. From the fatal one on none takes effect, as after a kill."""
     if not can_exchange:
         monkeypatch.setattr(store, "exchange", lambda *_: False)
-    monkeypatch.setattr(upkeep, "SPARE_FILES", 1)
+    monkeypatch.setattr(compaction, "SPARE_FILES", 1)
 
     class Killed(BaseException):
         pass
@@ -81,14 +83,14 @@ def test_a_kill_at_any_step_of_a_rewrite_loses_nothing(tmp_path, monkeypatch, ca
                 patch.setattr(owner, name, mortal(getattr(owner, name)))
             patch.setattr(store, "exchange", mortal(store.exchange))
             with contextlib.suppress(Killed):
-                upkeep.compact(warehouse)
+                compaction.compact(warehouse)
         if not can_exchange:
             add_files(warehouse, ())
         assert pl.read_parquet(warehouse.root / "rejects")["line"].to_list() == [0, 1, 2]
         if len(steps) <= fatal:
             break
     assert fatal > 8
-    assert len(warehouse.files(tables.REJECTS)) == 1
+    assert len(warehouse.files(REJECTS)) == 1
 
 
 def test_retention(warehouse, settings, tmp_path):
@@ -102,10 +104,10 @@ def test_retention(warehouse, settings, tmp_path):
     run_tidy(warehouse, settings, retain_days=1)
     assert len(stored(warehouse, "text")) == 5
     with warehouse.lock():
-        assert upkeep.expire(warehouse, border) == {"posts": 1, "scores": 1, "rejects": 1}
+        assert expire(warehouse, border) == {"posts": 1, "scores": 1, "rejects": 1}
 
     assert deliver(warehouse, old, content.replace("2,edited", "6,added")) == Counts(4, 1, 2, 1)
     assert [text for (text,) in stored(warehouse, "text")] == ["edited", "reviewed", "again", "new", "added"]
     assert pl.read_parquet(warehouse.root / "rejects").is_empty()
     run_tidy(warehouse, settings, retain_days=0)
-    assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=tables.SCORES) == [("3",)]
+    assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=SCORES) == [("3",)]

@@ -15,8 +15,8 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.review.import_sheet import _places, import_sheet
-from uncloak.warehouse.review.reviews import REVIEWS, random_sample, reviewed_examples
-from uncloak.warehouse.review.term_proposals import TERM_DECISIONS
+from uncloak.warehouse.review.reviews import random_sample, reviewed_examples
+from uncloak.warehouse.tables.review import REVIEWS, TERM_DECISIONS
 
 LONG_ID = "1790000000000000001"
 TEXTS = {

@@ -10,7 +10,8 @@ from uncloak.warehouse.crawl import ingest
 from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.scores import backlog as module
 from uncloak.warehouse.scores.backlog import Backlog, Route, Scope, given_scores
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.scores import SCORES
 
 HATE = Route("hate", 1, ("vi",), ("vi",))
 RECLAIM = Route("reclaim", 1, ("it", "es"), ("vi",), reads_bio=True)
@@ -38,7 +39,7 @@ def work(warehouse, route, urgent=None, since=None):
         for rows in (*backlog.repeats(), *backlog.unsupported()):
             backlog.commit(rows)
     assert not len(backlog)
-    assert not warehouse.scan(tables.SCORES).select(tables.SCORES.key).collect().is_duplicated().any()
+    assert not warehouse.scan(SCORES).select(SCORES.key).collect().is_duplicated().any()
     return taken
 
 
@@ -48,7 +49,7 @@ def test_the_newest_posts_come_first_and_each_text_once(warehouse, tmp_path):
     )
     deliver(warehouse, tmp_path / "b.csv", "id,text,date\nd,x,2024-01-05\ne,undated,\nf,yy,2024-01-02\n", lang="vi")
     assert work(warehouse, HATE) == ["e", "b", "d", "c"]
-    assert warehouse.scan(tables.SCORES).sort("post_id").collect()["score"].to_list() == [1, 2, 3, 1, 7, 2]
+    assert warehouse.scan(SCORES).sort("post_id").collect()["score"].to_list() == [1, 2, 3, 1, 7, 2]
     assert work(warehouse, HATE) == []
 
 
@@ -74,4 +75,4 @@ def test_a_model_that_reads_the_biography(warehouse, tmp_path):
         *[("1", "hate", False), ("1", "reclaim", True), ("2", "hate", False), ("2", "reclaim", True)],
         *[("3", "hate", True), ("4", "hate", False), ("4", "reclaim", False), ("1", "reclaim", True)],
     ]
-    assert set(out.filter(model="reclaim")["input_hash"]) < set(warehouse.scan(tables.POSTS).collect()["content_hash"])
+    assert set(out.filter(model="reclaim")["input_hash"]) < set(warehouse.scan(POSTS).collect()["content_hash"])

@@ -8,9 +8,9 @@ from typer.testing import CliRunner
 from support.stored import deliver
 from uncloak.flows.commands.warehouse import app
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.scores.nights import NIGHTS
 from uncloak.warehouse.scores.status import status
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import INGESTS
+from uncloak.warehouse.tables.scores import NIGHTS
 
 NOON = datetime(2026, 3, 10, 12, tzinfo=UTC)
 HOUR = timedelta(hours=1)
@@ -21,7 +21,7 @@ def night(warehouse, at, rows=100, rejects=0, **changes):
     row = counts | {"rejects": rejects, "run_id": str(at), "inbox": True, "models": [], "problems": []} | changes
     row |= dict.fromkeys(("started_at", "finished_at", "ingested_at"), at) | {"delivery": str(at), "file": "a.csv"}
     with warehouse.lock():
-        for spec in (NIGHTS, tables.INGESTS):
+        for spec in (NIGHTS, INGESTS):
             warehouse.append(spec, spec.from_rows([row]))
 
 

@@ -9,9 +9,10 @@ import pytest
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import lexicon_table
 from uncloak.warehouse.records import Entry
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.crawl import REJECTS
+from uncloak.warehouse.tables.training import LEXICONS
 
-SPEC = tables.REJECTS
+SPEC = REJECTS
 
 
 def rows(*lines, **changes):
@@ -87,7 +88,7 @@ def test_a_version_is_built_once_per_fingerprint(warehouse):
         builds.append(1)
         return lexicon_table([Entry("x", "word", "vi", "own", "MIT")])
 
-    first, again, other = (warehouse.materialize(tables.LEXICONS, inputs, build) for inputs in ("a", "a", "b"))
+    first, again, other = (warehouse.materialize(LEXICONS, inputs, build) for inputs in ("a", "a", "b"))
     assert (len(builds), again.path) == (2, first.path)
     assert first.fingerprint == again.fingerprint != other.fingerprint
     assert set(pl.read_parquet(first.path.parent)["lexicon_id"]) == {first.path.stem, other.path.stem}

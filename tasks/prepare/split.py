@@ -1,4 +1,4 @@
-"""Tasks that split labelled posts and build their lexicon."""
+"""The task that gathers labelled posts and splits them."""
 
 import logging
 from collections.abc import Iterable
@@ -8,12 +8,6 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes, build_shapes
-from uncloak.lexicon_builder.build.everyday import everyday_words
-from uncloak.lexicon_builder.build.gazetteer import gazetteer, listed_terms
-from uncloak.lexicon_builder.build.hsd import hated_speech_dictionary
-from uncloak.lexicon_builder.build.reclaimable import reclaimable_terms
-from uncloak.lexicon_builder.build.word_lists import PARTS, character_parts
 from uncloak.models.recipes.schema import Recipe
 from uncloak.tasks.request import Plan, check_corpora
 from uncloak.tasks.step import step
@@ -22,20 +16,18 @@ from uncloak.warehouse.datasets.own_file import read_labelled
 from uncloak.warehouse.datasets.splits import assign_sides
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import fingerprint
-from uncloak.warehouse.inputs.examples import lexicon_table, read_examples, split_table, text_key
+from uncloak.warehouse.inputs.examples import split_table, text_key
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.review.reviews import reviewed_examples
-from uncloak.warehouse.review.term_proposals import accepted_terms
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.migrations import migrate
 from uncloak.warehouse.storage.store import Ref, Warehouse
-from uncloak.warehouse.tables import specs as tables
+from uncloak.warehouse.tables.training import SPLITS
 
 log = logging.getLogger(__name__)
 
 # Raise one when its step would give another result for the same inputs.
 SPLIT_VERSION = 1
-LEXICON_VERSION = 2
 
 
 def labelled_posts(corpus: str, data: str | None, recipe: Recipe, settings: Settings) -> list[Example]:
@@ -58,7 +50,7 @@ def split_posts(plan: Plan, settings: Settings) -> Ref:
     migrate(warehouse)
 
     def build() -> pa.Table:
-        earlier = warehouse.scan(tables.SPLITS).filter(pl.col("series") == series).select("text_key", "split").collect()
+        earlier = warehouse.scan(SPLITS).filter(pl.col("series") == series).select("text_key", "split").collect()
         placed = assign_sides(examples, recipe.split, dict(earlier.iter_rows()))
         if len({example.gold.score for example in placed if example.split == "train"}) < 2:
             raise UncloakError("The training posts are all hateful or all harmless. A model needs some of each.")
@@ -66,7 +58,7 @@ def split_posts(plan: Plan, settings: Settings) -> Ref:
             log.info("Left out %d posts whose text is also on a more held-out side", len(examples) - len(placed))
         return split_table(_corrected(placed, reviewed), series)
 
-    return warehouse.materialize(tables.SPLITS, (SPLIT_VERSION, series, examples, reviewed), build)
+    return warehouse.materialize(SPLITS, (SPLIT_VERSION, series, examples, reviewed), build)
 
 
 def _corrected(placed: list[Example], reviewed: list[Example]) -> list[Example]:
@@ -76,32 +68,6 @@ def _corrected(placed: list[Example], reviewed: list[Example]) -> list[Example]:
     if learnt:
         log.info("Added %d reviewed posts to the training side", len(learnt))
     return [*(example for example in placed if not learnt or text_key(example.text) not in learnt), *learnt.values()]
-
-
-@step
-def build_lexicon(plan: Plan, split: Ref, settings: Settings) -> Ref:
-    recipe, warehouse = plan.recipe, Warehouse(settings.home)
-    listed = listed_terms(recipe.lexicon, recipe.lang, plan.licence, settings)
-    listed += [] if recipe.reclaims else accepted_terms(warehouse, recipe.lang)
-    shapes, origin = shapes_for(recipe, settings), (recipe.lang, recipe.corpus, plan.licence)
-
-    def build() -> pa.Table:
-        examples = read_examples(split.path)
-        train = on_side(examples, "train")
-        slurs = reclaimable_terms(examples, *origin, has_list=bool(recipe.lexicon.files)) if recipe.reclaims else []
-        mined = hated_speech_dictionary(train, *origin) if recipe.lexicon.hsd else []
-        terms = [*mined, *gazetteer([*listed, *slurs], train)]
-        guarded = recipe.features.disguises and not recipe.reclaims
-        return lexicon_table([*terms, *(everyday_words(terms, shapes, train, *origin) if guarded else ())])
-
-    switches = (recipe.lexicon.hsd, recipe.features.disguises, recipe.reclaims)
-    return warehouse.materialize(tables.LEXICONS, (LEXICON_VERSION, split.fingerprint, switches, listed, shapes), build)
-
-
-def shapes_for(recipe: Recipe, settings: Settings) -> Shapes:
-    if recipe.lang != "zh":
-        return NO_SHAPES
-    return build_shapes(character_parts(settings) if PARTS in recipe.lexicon.lists else {})
 
 
 def on_side(examples: Iterable[Example], split: str) -> list[Example]:

@@ -1,0 +1,47 @@
+"""The task that builds a recipe's lexicon."""
+
+import pyarrow as pa
+
+from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes, build_shapes
+from uncloak.lexicon_builder.build.everyday import everyday_words
+from uncloak.lexicon_builder.build.gazetteer import gazetteer, listed_terms
+from uncloak.lexicon_builder.build.hsd import hated_speech_dictionary
+from uncloak.lexicon_builder.build.reclaimable import reclaimable_terms
+from uncloak.lexicon_builder.build.word_lists import PARTS, character_parts
+from uncloak.models.recipes.schema import Recipe
+from uncloak.tasks.prepare.split import on_side
+from uncloak.tasks.request import Plan
+from uncloak.tasks.step import step
+from uncloak.warehouse.inputs.examples import lexicon_table, read_examples
+from uncloak.warehouse.review.term_proposals import accepted_terms
+from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.store import Ref, Warehouse
+from uncloak.warehouse.tables.training import LEXICONS
+
+LEXICON_VERSION = 2
+
+
+@step
+def build_lexicon(plan: Plan, split: Ref, settings: Settings) -> Ref:
+    recipe, warehouse = plan.recipe, Warehouse(settings.home)
+    listed = listed_terms(recipe.lexicon, recipe.lang, plan.licence, settings)
+    listed += [] if recipe.reclaims else accepted_terms(warehouse, recipe.lang)
+    shapes, origin = shapes_for(recipe, settings), (recipe.lang, recipe.corpus, plan.licence)
+
+    def build() -> pa.Table:
+        examples = read_examples(split.path)
+        train = on_side(examples, "train")
+        slurs = reclaimable_terms(examples, *origin, has_list=bool(recipe.lexicon.files)) if recipe.reclaims else []
+        mined = hated_speech_dictionary(train, *origin) if recipe.lexicon.hsd else []
+        terms = [*mined, *gazetteer([*listed, *slurs], train)]
+        guarded = recipe.features.disguises and not recipe.reclaims
+        return lexicon_table([*terms, *(everyday_words(terms, shapes, train, *origin) if guarded else ())])
+
+    switches = (recipe.lexicon.hsd, recipe.features.disguises, recipe.reclaims)
+    return warehouse.materialize(LEXICONS, (LEXICON_VERSION, split.fingerprint, switches, listed, shapes), build)
+
+
+def shapes_for(recipe: Recipe, settings: Settings) -> Shapes:
+    if recipe.lang != "zh":
+        return NO_SHAPES
+    return build_shapes(character_parts(settings) if PARTS in recipe.lexicon.lists else {})

@@ -1,0 +1,104 @@
+"""The tables that a scoring run writes."""
+
+import pyarrow as pa
+
+from uncloak.warehouse.storage.spec import Column, TableSpec
+from uncloak.warehouse.tables.columns import (
+    HITS,
+    LANG,
+    POST_ID,
+    QUADS,
+    RUN_ID,
+    SOURCE,
+    SPANS,
+    TEXT,
+    TIME,
+)
+
+VERDICT = (
+    Column("status", TEXT, "`ok`, `empty`, `unsupported_language` or `no_term`. Unless `ok`, the outputs are null."),
+    Column(
+        "score", pa.float64(), "The probability of hate or offence; for `reclaim`, of reclaimed use.", nullable=True
+    ),
+    Column("flagged", pa.bool_(), "Whether `score` reaches the threshold. Null for `reclaim`.", nullable=True),
+    Column("spans", SPANS, "Offending stretches, from span models.", nullable=True),
+    Column("quads", QUADS, "Target, argument, groups and hatefulness, from quadruple models.", nullable=True),
+    Column("lexicon_hits", HITS, "Entries of the model's lexicon that occur in the post.", nullable=True),
+    Column("reclaimed", pa.bool_(), "For `reclaim`: whether `score` reaches the threshold.", nullable=True),
+    Column("scored_by", TEXT, "The tier that decided: `full` or `fast`.", nullable=True),
+)
+SCORES = TableSpec(
+    "scores",
+    1,
+    "What each model version made of each post. Offsets are half-open code points into `posts.text`.",
+    ("source", "post_id", "input_hash", "model", "model_version"),
+    (
+        SOURCE,
+        POST_ID,
+        Column("input_hash", TEXT, "That of the post. For `reclaim`, which reads the biography, its `content_hash`."),
+        Column("model", TEXT, "Registered model name in MLflow."),
+        Column("model_version", pa.int32(), "Its version."),
+        *VERDICT,
+        LANG,
+        Column("scored_at", TIME, "When the row was written."),
+        RUN_ID,
+    ),
+)
+
+
+CHAMPIONS = TableSpec(
+    "champions",
+    1,
+    "The model versions in production. A run that finds them changed adds a row for each, all with one `since`.",
+    ("since", "model"),
+    (
+        Column("model", TEXT, "Registered model name in MLflow."),
+        Column("model_version", pa.int32(), "Its champion."),
+        Column("since", TIME, "When a run first scored with this set of champions."),
+        Column("run_id", TEXT, "That Prefect flow run."),
+    ),
+)
+
+
+_COUNT = pa.int64()
+_AUDIT = pa.struct([("checked", _COUNT), ("disagreed", _COUNT), ("passed", pa.bool_())])
+_MODEL = pa.struct(
+    [
+        ("model", TEXT),
+        ("model_version", pa.int32()),
+        ("scored", _COUNT),
+        ("flagged", _COUNT),
+        ("backlog", _COUNT),
+        ("audit", _AUDIT),
+    ]
+)
+NIGHTS = TableSpec(
+    "nights",
+    1,
+    "One row per run of `score-posts` that reached its end, even with nothing new. A killed run has none.",
+    ("run_id",),
+    (
+        Column("run_id", TEXT, "The Prefect flow run."),
+        Column("started_at", TIME, "When it began."),
+        Column("finished_at", TIME, "When its last scores were committed."),
+        Column("inbox", pa.bool_(), "Whether it was a full night: the inbox, scored by the champions."),
+        Column("rows", _COUNT, "Rows in the files that it read: `posts` + `duplicates` + `rejects`."),
+        Column("posts", _COUNT, "Rows that were new or edited posts."),
+        Column("duplicates", _COUNT, "Rows that were already stored."),
+        Column("rejects", _COUNT, "Rows that went to `rejects`."),
+        Column("scored", _COUNT, "Rows with status `ok` that it added to `scores`, over all models."),
+        Column("flagged", _COUNT, "Those that are flagged."),
+        Column("backlog", _COUNT, "Posts left for the next run, summed over the models."),
+        Column(
+            "models",
+            pa.list_(_MODEL),
+            "The same three counts for each version, and the check of its fast tier: null if there was none; "
+            "unless `passed`, the full model scored alone.",
+        ),
+        Column(
+            "problems",
+            pa.list_(TEXT),
+            "Each file, model, report or tidying that failed. With any, the run fails.",
+        ),
+    ),
+)
