@@ -18,6 +18,7 @@ from uncloak.features.text.detect_language import detect_language
 from uncloak.warehouse.crawl import ingest
 from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.datasets.corpora import load_corpus
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
 
@@ -38,7 +39,7 @@ def write_comments(file: Path, posts: int) -> None:
 
 
 def measure(file: Path) -> str:
-    warehouse, started = Warehouse(file.parent), time.process_time()
+    warehouse, started = Warehouse(Home(file.parent)), time.process_time()
     with warehouse.lock():
         counts = ingest.commit(warehouse, ingest.stage(warehouse, file, ReadOptions(), UTC, detect_language), "run")
     micros = 1e6 * (time.process_time() - started) / counts.rows

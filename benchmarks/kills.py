@@ -23,6 +23,7 @@ from polars.testing import assert_frame_equal
 from rig import Rig
 
 from uncloak.tasks.servers.environment import configure
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.crawl import INGESTS, POSTS
@@ -97,7 +98,7 @@ def main(posts: int, folder: Path) -> None:
     shutil.copy(unbroken.deliver(posts), broken.inbox)
     unbroken.run("uncloak", "score")
 
-    expected, found = Warehouse(unbroken.home), Warehouse(broken.home)
+    expected, found = Warehouse(Home(unbroken.home)), Warehouse(Home(broken.home))
     reader, landed = Reader(found.root), Counter[str]()
     reader.start()
     for place, (_, longest, kills) in enumerate(AIMS):

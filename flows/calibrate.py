@@ -18,7 +18,7 @@ def calibrate_model(model: str, precision: float) -> Registered:
     settings = Settings.from_env()
     registry = Registry(settings)
     version = registry.resolve(model)
-    with TemporaryDirectory(prefix="calibrating-", dir=settings.home) as folder:
+    with TemporaryDirectory(prefix="calibrating-", dir=settings.home.root) as folder:
         bundle = calibrate_bundle(version, precision, Path(folder) / "bundle", settings)
         with tracking.tracked_run(registry, f"{version} calibrated"):
             tracking.log_inputs(bundle.recipe, bundle.manifest.lineage)

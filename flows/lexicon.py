@@ -60,7 +60,7 @@ def apply_lexicon(name: str | None = None) -> list[Registered]:
     Nothing is trained. The version is measured anew, and passes the promotion gate like any other.
     """
     settings, registered = Settings.from_env(), []
-    draft = settings.home / "jobs" / "lexicon"
+    draft = settings.home.jobs / "lexicon"
     with waiting_lock(draft.with_suffix(".lock")):
         for version, bundle in _models(settings, name):
             shutil.rmtree(draft, ignore_errors=True)  # A killed run may have left one.

@@ -84,7 +84,7 @@ def _read(
     paths: list[str] | None, out: str | None, options: ReadOptions, settings: Settings
 ) -> tuple[list[Staged], list[UncloakError]]:
     """An unreadable file stops a run that names it. In the inbox it is passed over, and returned as a failure."""
-    (settings.home / "inbox").mkdir(parents=True, exist_ok=True)
+    settings.home.inbox.mkdir(parents=True, exist_ok=True)
     files = input_files([Path(path) for path in paths] if paths else [settings.inbox])
     if out:
         _check_output(Path(out), files, settings)

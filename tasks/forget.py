@@ -14,7 +14,6 @@ import pyarrow as pa
 from mlflow.entities import Run, ViewType
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from uncloak.lexicon_builder.llm.private_store import FOLDER
 from uncloak.lexicon_builder.llm.proxy_labels import forget_texts
 from uncloak.tasks.registry.versions import Registry
 from uncloak.warehouse.crawl.tombstones import bury, remove_rows
@@ -67,7 +66,12 @@ def _delete_jobs(settings: Settings, keys: Collection[str]) -> int:
         except pa.ArrowInvalid:  # A kill cut the file off, and the job is of no use.
             return True
 
-    jobs = [job for home in (settings.home, settings.home / FOLDER) for job in home.glob("jobs/*") if holds_text(job)]
+    jobs = [
+        job
+        for folder in (settings.home.jobs, settings.home.private_jobs)
+        for job in folder.glob("*")
+        if holds_text(job)
+    ]
     for job in jobs:
         shutil.rmtree(job)
     return len(jobs)
@@ -90,14 +94,14 @@ def _shows_any(ids: Collection[str], texts: Collection[str]) -> Callable[[Path],
 
 
 def _delete_reports(settings: Settings, shows: Callable[[Path], bool]) -> int:
-    reports = [file for file in settings.home.glob("reports/*") if file.is_file() and shows(file)]
+    reports = [file for file in settings.home.reports.glob("*") if file.is_file() and shows(file)]
     for report in reports:
         report.unlink()
     return len(reports)
 
 
 def _delete_logged_reports(settings: Settings, shows: Callable[[Path], bool], scratch: Path) -> int:
-    if not (os.environ.get("MLFLOW_TRACKING_URI") or (settings.home / "mlflow").exists()):
+    if not (os.environ.get("MLFLOW_TRACKING_URI") or settings.home.mlflow.exists()):
         return 0
     deleted = 0
     for run in _runs(Registry(settings)):

@@ -64,4 +64,4 @@ def warehouse(settings):
 @pytest.fixture
 def environment(settings):
     """For running commands as a user would."""
-    return CLEAN_ENVIRONMENT | {"UNCLOAK_HOME": str(settings.home)}
+    return CLEAN_ENVIRONMENT | {"UNCLOAK_HOME": str(settings.home.root)}

@@ -8,6 +8,7 @@ from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from uncloak.warehouse.errors import UncloakError, unknown
+from uncloak.warehouse.home import Home
 
 PRODUCTION = "vi-spans,zh-hate,zh-quads,reclaim"
 _SWITCH = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
@@ -15,7 +16,7 @@ _SWITCH = {"on": True, "true": True, "1": True, "off": False, "false": False, "0
 
 @dataclass(frozen=True)
 class Settings:
-    home: Path
+    home: Home
     inbox: Path
     datasets: Path | None
     models: tuple[str, ...]
@@ -33,14 +34,14 @@ class Settings:
     @classmethod
     def from_env(cls) -> Self:
         data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
-        home = _path(variable("HOME", f"{data_home}/uncloak"))
+        home = Home(_path(variable("HOME", f"{data_home}/uncloak")))
         try:
             zone = ZoneInfo(variable("TZ", "UTC"))
         except (ZoneInfoNotFoundError, ValueError) as error:
             raise UncloakError(f"UNCLOAK_TZ={variable('TZ')!r} is not a time zone such as Asia/Ho_Chi_Minh.") from error
         return cls(
             home=home,
-            inbox=_path(variable("INBOX", str(home / "inbox"))),
+            inbox=_path(variable("INBOX", str(home.inbox))),
             datasets=_path(variable("DATASETS")) if variable("DATASETS") else None,
             models=tuple(dict.fromkeys(variable("MODELS", PRODUCTION).replace(",", " ").split())),
             cron=variable("CRON", "0 2 * * *"),

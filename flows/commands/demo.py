@@ -27,9 +27,9 @@ MODELS = {
 @contextmanager
 def enter_demo_home(settings: Settings) -> Iterator[None]:
     """A fresh home inside the user's, cut off from their inbox, servers and models."""
-    home = settings.home / "demo"
+    home = settings.home.demo
     marker = home / "DEMO"
-    with waiting_lock(settings.home / "demo.lock"):
+    with waiting_lock(home.with_suffix(".lock")):
         if home.exists():
             if not marker.exists():
                 raise UncloakError(f"{home} was not made by the demo, which would replace it. Move it away.")
@@ -71,7 +71,7 @@ def run_demo(settings: Settings) -> None:
     console.print(
         "\nThese models are only a demonstration. They saw a few dozen model-written posts. Do not rely on them.\n\n"
         f"Tables              {warehouse.root}\n"
-        f"Morning report      {settings.home / 'reports' / 'latest.html'}\n"
-        f"Browse the runs     UNCLOAK_HOME={settings.home} uncloak up\n"
+        f"Morning report      {settings.home.reports / 'latest.html'}\n"
+        f"Browse the runs     UNCLOAK_HOME={settings.home.root} uncloak up\n"
         "Train a real model  uncloak train vi-spans"
     )

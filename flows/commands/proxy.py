@@ -41,4 +41,4 @@ def purge() -> None:
     from uncloak.lexicon_builder.llm import private_store as private
 
     settings = Settings.from_env()
-    print(f"Deleted {private.purge(settings):,} files in {settings.home / private.FOLDER}.")
+    print(f"Deleted {private.purge(settings):,} files in {settings.home.private}.")

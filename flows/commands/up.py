@@ -7,12 +7,12 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 
 from filelock import Timeout
 
 from uncloak.tasks.servers.environment import LOOPBACK, ServerRecord, configure, embedded_mlflow_uri, port_is_open
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.settings import Settings
 
 STARTUP_SECONDS = 240
@@ -30,7 +30,7 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
         try:
             stack.enter_context(record.lock.acquire(timeout=1))
         except Timeout as error:
-            raise UncloakError(f"uncloak up is already running for {settings.home}.") from error
+            raise UncloakError(f"uncloak up is already running for {settings.home.root}.") from error
         record.path.unlink(missing_ok=True)
         if own_prefect:
             origin = f"http://{LOOPBACK}:{prefect_port}"
@@ -45,7 +45,7 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
         served = deployments(settings)
         Registry(settings).experiment_id()
         if own_prefect:
-            ui = {"PREFECT_SERVER_UI_STATIC_DIRECTORY": str(settings.home / "prefect" / "ui")}
+            ui = {"PREFECT_SERVER_UI_STATIC_DIRECTORY": str(settings.home.prefect / "ui")}
             stack.enter_context(_server("prefect", ["server", "start"], prefect_port, ui, settings.home))
             record.announce(os.environ["PREFECT_API_URL"], mlflow_port)
             stack.callback(record.path.unlink)
@@ -54,7 +54,7 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
             arguments += [
                 "--no-serve-artifacts",
                 "--default-artifact-root",
-                str(settings.home / "mlflow" / "artifacts"),
+                str(settings.home.mlflow_artifacts),
             ]
             no_jobs = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
             stack.enter_context(_server("mlflow", arguments, mlflow_port, no_jobs, settings.home))
@@ -72,11 +72,11 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
 
 @contextmanager
 def _server(
-    module: str, arguments: Sequence[str], port: int, environment: Mapping[str, str], home: Path
+    module: str, arguments: Sequence[str], port: int, environment: Mapping[str, str], home: Home
 ) -> Iterator[None]:
     if port_is_open(port):
         raise UncloakError(f"Port {port} is in use. Choose another with --{module}-port.")
-    log = home / "logs" / f"{module}.log"
+    log = home.logs / f"{module}.log"
     log.parent.mkdir(exist_ok=True)
     with log.open("wb") as output:
         process = subprocess.Popen(

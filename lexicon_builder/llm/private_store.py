@@ -8,11 +8,9 @@ from pathlib import Path
 
 from uncloak.warehouse.settings import Settings
 
-FOLDER = "private"
-
 
 def private_folder(settings: Settings) -> Path:
-    folder = settings.home / FOLDER
+    folder = settings.home.private
     folder.mkdir(0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)  # A backup may have restored it with another mode.
     return folder
@@ -20,14 +18,14 @@ def private_folder(settings: Settings) -> Path:
 
 def purge(settings: Settings) -> int:
     """Delete all that is in the folder, and count its files."""
-    folder = (settings.home / FOLDER).resolve()  # It may be a link to an encrypted volume.
+    folder = settings.home.private.resolve()  # It may be a link to an encrypted volume.
     files = sum(path.is_file() for path in folder.rglob("*"))
     for path in folder.glob("*"):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
             path.unlink()
-    if folder.exists() and not (settings.home / FOLDER).is_symlink():
+    if folder.exists() and not settings.home.private.is_symlink():
         folder.rmdir()
     return files
 

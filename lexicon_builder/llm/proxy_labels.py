@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import pyarrow.parquet as pq
 
 from uncloak.lexicon_builder.llm.endpoint import Endpoint
-from uncloak.lexicon_builder.llm.private_store import FOLDER, open_answers, private_folder
+from uncloak.lexicon_builder.llm.private_store import open_answers, private_folder
 from uncloak.lexicon_builder.llm.questions import PROMPTS, Question, Reply
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
@@ -59,7 +59,7 @@ def label_proxies(posts: Sequence[Post], settings: Settings) -> ProxyLabels:
 
 def forget_texts(settings: Settings, texts: Iterable[str]) -> None:
     """Delete the labels of these texts, under any biography, prompt and model, and unfinished jobs that hold them."""
-    if not (settings.home / FOLDER).exists():
+    if not settings.home.private.exists():
         return
     keys = set(map(text_key, texts))
     with open_answers(settings) as answers:

@@ -26,7 +26,7 @@ class Preparation:
         """The same recipe on the same inputs lands in the same folder, where a killed run left its checkpoints."""
         inputs = [ref.fingerprint for ref in self.prepared.refs().values()]
         name = fingerprint(self.plan.name, self.plan.recipe, inputs, self.proxy and self.proxy.labels)
-        return (private_folder(settings) if self.proxy else settings.home) / "jobs" / name
+        return private_folder(settings) / "jobs" / name if self.proxy else settings.home.jobs / name
 
     def write(self, folder: Path, settings: Settings) -> None:
         write_job(self.plan, self.tokenizer, self.prepared, folder, settings, self.proxy)

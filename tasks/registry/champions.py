@@ -22,7 +22,7 @@ class Champions:
     def __init__(self, settings: Settings) -> None:
         self.registry = Registry(settings)
         self._client = self.registry.client
-        self._lock = settings.home / "mlflow" / "champions.lock"
+        self._lock = settings.home.mlflow / "champions.lock"
 
     @contextmanager
     def lock(self) -> Iterator[None]:

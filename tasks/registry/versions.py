@@ -53,14 +53,14 @@ class Registry:
         self._settings = settings
         uri = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)
         self._embedded = uri == embedded_mlflow_uri(settings)
-        with waiting_lock(settings.home / "mlflow" / "setup.lock"):  # Two first runs must not both create the schema.
+        with waiting_lock(settings.home.mlflow / "setup.lock"):  # Two first runs must not both create the schema.
             mlflow.set_tracking_uri(uri)
             self.client = mlflow.MlflowClient(uri)
 
     def experiment_id(self) -> str:
         if experiment := self.client.get_experiment_by_name(EXPERIMENT):
             return experiment.experiment_id
-        artifacts = (self._settings.home / "mlflow" / "artifacts").as_uri() if self._embedded else None
+        artifacts = (self._settings.home.mlflow_artifacts).as_uri() if self._embedded else None
         opens_on_runs = {"mlflow.experimentKind": "custom_model_development"}  # Not the UI's view for LLM traces.
         return self.client.create_experiment(EXPERIMENT, artifacts, opens_on_runs)
 
@@ -106,7 +106,7 @@ class Registry:
         location = self.client.get_logged_model(model_id).artifact_location
         if is_local_uri(location, is_tracking_or_registry_uri=False):
             folder = Path(local_file_uri_to_path(location))
-        elif not (folder := self._settings.home / "cache" / "models" / model_id).exists():
+        elif not (folder := self._settings.home.model_cache / model_id).exists():
             with atomic(folder) as draft:
                 mlflow.artifacts.download_artifacts(version.source, dst_path=str(draft))
         return folder / Model.load(folder).flavors["python_function"]["artifacts"]["bundle"]["path"]

@@ -22,7 +22,7 @@ PREVALENCES = (0.01, 0.05)
 def write_report(settings: Settings) -> Path:
     """Today's file, and a copy to bookmark. Hold the warehouse lock, or a post could be shown after it is forgotten."""
     now = datetime.now(settings.zone)
-    page, path = _render(settings, now), settings.home / "reports" / f"{now:%Y-%m-%d}.html"
+    page, path = _render(settings, now), settings.home.reports / f"{now:%Y-%m-%d}.html"
     for copy in (path, path.with_stem("latest")):
         with atomic(copy) as draft:
             draft.write_text(page, "utf-8")

@@ -44,8 +44,8 @@ def configure(settings: Settings) -> None:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if not os.environ.get("PREFECT_API_URL"):
-        (settings.home / "prefect").mkdir(parents=True, exist_ok=True)
-        os.environ["PREFECT_HOME"] = str(settings.home / "prefect")
+        settings.home.prefect.mkdir(parents=True, exist_ok=True)
+        os.environ["PREFECT_HOME"] = str(settings.home.prefect)
         os.environ["PREFECT_API_URL"] = ServerRecord(settings).live_url() or _temporary_url(settings)
 
 
@@ -57,22 +57,22 @@ def wake_prefect() -> None:
 
 def _temporary_url(settings: Settings) -> str:
     global _temporary_port
-    _temporary_port = temporary_server.reserve(LOOPBACK, settings.home / "logs" / "temporary-prefect.log")
+    _temporary_port = temporary_server.reserve(LOOPBACK, settings.home.logs / "temporary-prefect.log")
     os.environ.setdefault("PREFECT_API_REQUEST_TIMEOUT", str(temporary_server.STARTUP_SECONDS))
     os.environ.setdefault("PREFECT_UI_URL", f"http://{LOOPBACK}:{PREFECT_PORT}")  # Where `uncloak up` shows its runs.
     return f"http://{LOOPBACK}:{_temporary_port}/api"
 
 
 def embedded_mlflow_uri(settings: Settings) -> str:
-    return f"sqlite:///{settings.home / 'mlflow' / 'mlflow.db'}"
+    return f"sqlite:///{settings.home.mlflow_database}"
 
 
 class ServerRecord:
     """How `uncloak up` tells commands in the same home to use its Prefect server, and not start their own."""
 
     def __init__(self, settings: Settings) -> None:
-        self.path: Path = settings.home / "up.json"
-        self.lock = FileLock(settings.home / "up.lock")
+        self.path: Path = settings.home.server_record
+        self.lock = FileLock(self.path.with_suffix(".lock"))
 
     def announce(self, url: str, mlflow_port: int) -> None:
         self.path.write_text(json.dumps({"prefect_api_url": url, "mlflow_port": mlflow_port}))

@@ -32,6 +32,7 @@ from uncloak.tasks.nightly import score as scoring
 from uncloak.tasks.predictor import Audit, Predictor
 from uncloak.tasks.registry.versions import Registry
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.scores.backlog import Backlog
 from uncloak.warehouse.scores.status import status
 from uncloak.warehouse.storage.spec import TableSpec
@@ -66,8 +67,8 @@ def trained(prefect, backbone, tmp_path_factory):
 @pytest.fixture(autouse=True)
 def registry(trained, settings, monkeypatch):
     """The test's own copy of that registry. The bundles stay where they are."""
-    (settings.home / "mlflow").mkdir(parents=True)
-    shutil.copy(trained / "mlflow" / "mlflow.db", settings.home / "mlflow")
+    settings.home.mlflow.mkdir(parents=True)
+    shutil.copy(trained / "mlflow" / "mlflow.db", settings.home.mlflow)
     settings.inbox.mkdir()
     return Registry(settings)
 
@@ -85,7 +86,7 @@ def dated(settings, warehouse, trained, monkeypatch):
     monkeypatch.setattr(shift, "SHARD_POSTS", 10)
 
     def finished(**among):
-        found, unbroken = (scores(each).filter(True, **among) for each in (warehouse, Warehouse(trained)))
+        found, unbroken = (scores(each).filter(True, **among) for each in (warehouse, Warehouse(Home(trained))))
         assert_frame_equal(found.drop("run_id", "scored_at"), unbroken.drop("run_id", "scored_at"), abs_tol=1e-3)
         assert warehouse.scan(POSTS).collect().height == 60
 

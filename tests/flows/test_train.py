@@ -53,7 +53,7 @@ def test_one_run_holds_everything_and_the_model_scores_raw_text(train, settings,
     assert run.data.metrics["test_syllable_macro_f1"] == registered.metrics["test"]["syllable_macro_f1"]
     artifacts = {path.name for path in Path(mlflow.artifacts.download_artifacts(run_id=version.run_id)).rglob("*")}
     assert {"recipe.json", "lexicon.parquet", "sides.parquet", "curves.png", "split_balance.png"} <= artifacts
-    assert not list(settings.home.rglob("*.pkl"))
+    assert not list(settings.home.root.rglob("*.pkl"))
     assert registered.metrics["test"].items() <= evaluate("vi-spans", None, None, settings).items()
 
     model = mlflow.pyfunc.load_model("models:/vi-spans@champion")

@@ -213,9 +213,9 @@ def test_only_our_own_key_is_sent(server, settings, monkeypatch):
 
 def test_labels_are_private_and_can_be_forgotten_and_purged(server, settings):
     forget_texts(settings, ["plain 0"])
-    assert not settings.home.exists()
+    assert not settings.home.root.exists()
     label_proxies(POSTS, settings)
-    folder, cache = sorted(settings.home.rglob("*"))
+    folder, cache = sorted(settings.home.root.rglob("*"))
     assert (folder, folder.stat().st_mode & 0o777) == (private_folder(settings), 0o700)
     assert cache.stat().st_mode & 0o777 == 0o600
     assert b"proud" not in cache.read_bytes() and KEY.encode() not in cache.read_bytes()

@@ -108,12 +108,12 @@ def test_a_run_scores_slurs_only_and_leaks_no_label_and_no_key(
     assert list(served["score"]) == pytest.approx(scores["score"][:2].to_list(), abs=1e-5)
     assert scores["score"][0] != scores["score"][1]
 
-    private = settings.home / "private"
+    private = settings.home.root / "private"
     assert stat.S_IMODE(private.stat().st_mode) == 0o700
     assert any(b"in_group" in path.read_bytes() for path in private.rglob("*.*"))
     assert KEY not in caplog.text
     assert not any(word in caplog.text.lower() for word in ('"in_group": true', '"in_group": false', "in_group=true"))
-    for path in (path for path in settings.home.rglob("*") if path.is_file()):
+    for path in (path for path in settings.home.root.rglob("*") if path.is_file()):
         contents = pl.read_parquet(path).write_json().encode() if path.suffix == ".parquet" else path.read_bytes()
         assert KEY.encode() not in contents, path
         if not path.is_relative_to(private):
@@ -131,7 +131,7 @@ def test_cross_validation_sets_the_model_beside_its_baselines(backbone, settings
     assert summary["majority"]["mean_f1"] == pytest.approx(100 / 3, abs=2)
     assert summary["baseline"]["runs"] == 2
     assert 0 <= summary["model"]["p_against_baseline"] <= 1
-    assert not list(settings.home.rglob("proxy.json"))
+    assert not list(settings.home.root.rglob("proxy.json"))
 
 
 def test_the_corrected_test_is_the_usual_one_without_overlap():

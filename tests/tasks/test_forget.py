@@ -66,18 +66,18 @@ def test_no_trace_is_left_and_the_post_stays_out(warehouse, settings, tmp_path, 
     split = warehouse.materialize(SPLITS, "", lambda: split_table(examples, "series")).path
     features = warehouse.materialize(FEATURES, "", FEATURES.schema.empty_table).path
     for copy in ("jobs/a/split.parquet", "private/jobs/b/unlabelled.parquet", "warehouse/variants/c.parquet"):
-        (settings.home / copy).parent.mkdir(parents=True)
-        shutil.copy(split, settings.home / copy)
+        (settings.home.root / copy).parent.mkdir(parents=True)
+        shutil.copy(split, settings.home.root / copy)
     with open_answers(settings) as answers:
         answers.put("question", text_key(FIRST), "model", "长颈鹿")
-    assert files_with(settings.home, *TRACES) == {
+    assert files_with(settings.home.root, *TRACES) == {
         *("posts", "scores", "rejects", "reviews", "proposals", "splits", "variants"),
         *("reports", "mlflow", "jobs", "private"),
     }
 
     assert "Forgot 1 posts" in run(ID)
     assert deliver(warehouse, tmp_path / "again.jsonl", CRAWL, lang="zh") == Counts(6, 0, 3, 3)
-    assert not files_with(settings.home, *TRACES)
+    assert not files_with(settings.home.root, *TRACES)
     assert not features.exists()
     assert read_examples(split) == examples[1:]
     assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=SCORES) == [("2",)]

@@ -5,6 +5,7 @@ from polars.testing import assert_frame_equal
 
 from support.stored import deliver, score
 from uncloak.warehouse.current import current_verdicts, record_champions, verdicts_sql
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.scores import CHAMPIONS
 
@@ -14,7 +15,7 @@ UNSUPPORTED = {"status": "unsupported_language"}
 
 @pytest.fixture
 def warehouse(tmp_path):
-    warehouse = Warehouse(tmp_path / "it's home")
+    warehouse = Warehouse(Home(tmp_path / "it's home"))
     deliver(warehouse, tmp_path / "a.csv", "id,text\n1,a\n2,b\n3,c\n")
     return warehouse
 

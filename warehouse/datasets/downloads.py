@@ -34,7 +34,7 @@ SOURCES = {
 def fetch(name: str, file: str, settings: Settings) -> Path:
     """The local path of one file of a public source."""
     source = SOURCES[name]
-    path = (settings.datasets or settings.home / "datasets") / name / file
+    path = (settings.datasets or settings.home.datasets) / name / file
     if path.exists():
         _verify(path, source.files[file], str(path))
     elif settings.datasets:

@@ -100,7 +100,7 @@ class _Some(Warehouse):
     """A view of the posts with these ids, so that only they go through the joins."""
 
     def __init__(self, warehouse: Warehouse, ids: pl.Series) -> None:
-        super().__init__(warehouse.root.parent)
+        super().__init__(warehouse.home)
         self._ids = ids
 
     def scan(self, spec: TableSpec) -> pl.LazyFrame:

@@ -51,7 +51,7 @@ def status(settings: Settings, now: datetime, stale_after: timedelta) -> Status:
     if spike := _spike(ingests, min(due, night["started_at"]) if night else due):
         alarms.append(spike)
     facts = {
-        "Home": str(settings.home),
+        "Home": str(settings.home.root),
         "Champions": ", ".join(f"{name}/{number}" for name, number in sorted(current_champions(warehouse))) or "none",
         "Posts": f"{current_posts(warehouse).select(pl.len()).collect().item():,}; the last arrived {local(newest)}",
         "Last night": f"{local(night['finished_at'])}: {_summary(night)}" if night else "never",

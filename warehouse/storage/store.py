@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from uncloak.warehouse.fingerprint import LENGTH, file_sha256, fingerprint
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.storage.atomic import atomic, exchange
 from uncloak.warehouse.storage.locks import waiting_lock
 from uncloak.warehouse.storage.spec import TableSpec
@@ -40,9 +41,10 @@ class Ref:
 
 
 class Warehouse:
-    def __init__(self, home: Path) -> None:
-        self.root = home / "warehouse"
-        self._staging = home / "staging"
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.root = home.warehouse
+        self._staging = home.staging
         self.scratch = self._staging / "locked"
         """A folder for whoever holds the lock."""
         self._replaced = self.scratch / "replaced"

@@ -17,6 +17,7 @@ from uncloak.features.text import detect_language as language
 from uncloak.warehouse.crawl.ingest import Counts
 from uncloak.warehouse.crawl.parse import ReadOptions, parse_posts
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.crawl import REJECTS
 from uncloak.warehouse.tables.scores import SCORES
@@ -143,7 +144,11 @@ def test_nothing_cut_off_outlives_the_finished_file(tmp_path, columns):
     files = dict(reversed(forms(rows))) | {"csv.gz": gzip.compress(delimited(grid(rows), "utf-8"))}
     del files["tsv"]
     for suffix, content in files.items():
-        whole, warehouse, path = Warehouse(tmp_path / "whole"), Warehouse(tmp_path / suffix), tmp_path / f"a.{suffix}"
+        whole, warehouse, path = (
+            Warehouse(Home(tmp_path / "whole")),
+            Warehouse(Home(tmp_path / suffix)),
+            tmp_path / f"a.{suffix}",
+        )
         deliver(whole, path, content)
         for size in range(len(content) // 3, len(content), len(content) // 7):
             try:

@@ -101,7 +101,7 @@ def test_a_download_is_checked_and_kept(publish, settings):
     served.write_text("tampered")
     with pytest.raises(UncloakError, match="SHA-256"):
         downloads.fetch("cold", "a b.csv", settings)
-    assert not list((settings.home / "datasets" / "cold").iterdir())
+    assert not list((settings.home.datasets / "cold").iterdir())
     served.unlink()
     with pytest.raises(UncloakError, match="Cannot download"):
         downloads.fetch("cold", "a b.csv", settings)
