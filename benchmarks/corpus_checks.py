@@ -17,7 +17,7 @@ from uncloak.models.metrics.measures import LEVELS
 from uncloak.models.recipes.load import load_recipe
 from uncloak.warehouse.datasets.corpora import load_corpus
 from uncloak.warehouse.datasets.downloads import fetch
-from uncloak.warehouse.datasets.splits import assign_sides, balance
+from uncloak.warehouse.datasets.splits import assign_splits, balance
 from uncloak.warehouse.inputs.recipe_sections import SplitSettings
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.settings import Settings
@@ -43,7 +43,7 @@ def routing(settings: Settings) -> None:
 
 def mdss(examples: Sequence[Example]) -> None:
     for seed in range(5):
-        placed = [e for e in assign_sides(examples, SplitSettings(seed=seed), {}) if e.split != "test"]
+        placed = [e for e in assign_splits(examples, SplitSettings(seed=seed), {}) if e.split != "test"]
         share = sum(example.split == "validation" for example in placed) / len(placed)
         gap = max(abs(shares["train"] - shares["validation"]) for shares in balance(placed).values())
         print(f"MDSS seed {seed}: {share:.2%} in validation, largest gap between the sides {gap:.2f} points")

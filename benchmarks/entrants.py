@@ -153,6 +153,6 @@ def lap(examples: Sequence[Example]) -> Lap:
 
 
 def _test_f1(bundle: Bundle, examples: Sequence[Example], rows: Rows) -> float:
-    kind, pairs = bundle.recipe.kind, zip(examples, map(Annotation.from_row, rows), strict=True)
+    kind, pairs = bundle.recipe.output, zip(examples, map(Annotation.from_row, rows), strict=True)
     tested = zip(*(pair for pair in pairs if pair[0].split == "test"), strict=True)
     return headline(kind, measure(kind, *tested, bundle.manifest.thresholds.post, soft=False))

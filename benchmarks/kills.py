@@ -90,7 +90,7 @@ def stage(warehouse: Warehouse, posts: int, compacted: int) -> str:
 def main(posts: int, folder: Path) -> None:
     unbroken, broken = Rig(folder / "unbroken"), Rig(folder / "broken")
     os.environ.pop("PREFECT_API_URL", None)
-    configure(replace(Settings.from_env(), home=folder))
+    configure(replace(Settings.from_env(), home=Home(folder)))
     for rig in (unbroken, broken):  # One Prefect server for all the runs. bf16 would add rounding noise of its own.
         rig.environment |= {"PREFECT_API_URL": os.environ["PREFECT_API_URL"], "UNCLOAK_PRECISION": "fp32"}
     unbroken.run(*unbroken.training)

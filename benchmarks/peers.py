@@ -17,7 +17,7 @@ from safetensors.torch import load_file
 
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware, has_vnni
-from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 
 os.environ["CI"] = "true"  # OpenVINO's switch for its telemetry.
 
@@ -34,7 +34,7 @@ class FirstToken(torch.nn.Module):
 
 def has_head(bundle: Bundle) -> bool:
     return (
-        bundle.recipe.kind == "labels" and transformers.AutoConfig.from_pretrained(bundle.folder).model_type == "bert"
+        bundle.recipe.output == "labels" and transformers.AutoConfig.from_pretrained(bundle.folder).model_type == "bert"
     )
 
 
@@ -58,7 +58,9 @@ def stock_model(bundle: Bundle, **options: Any) -> Any:
 
 
 def _tokenizer(bundle: Bundle) -> Any:
-    return transformers.AutoTokenizer.from_pretrained(Assets(bundle.featurizer).tokenizer, model_max_length=256)
+    return transformers.AutoTokenizer.from_pretrained(
+        FeaturizerFiles(bundle.featurizer).tokenizer, model_max_length=256
+    )
 
 
 def _native(bundle: Bundle) -> tuple[Any, torch.device]:

@@ -98,7 +98,7 @@ def main() -> None:
 
     version = Registry(settings).resolve(args.model)
     bundle = Bundle(Registry(settings).bundle_folder(version))
-    trained = set(pq.read_table(bundle.sides, filters=[("split", "=", "train")])["text_key"].to_pylist())
+    trained = set(pq.read_table(bundle.splits, filters=[("split", "=", "train")])["text_key"].to_pylist())
     corpus = list({example.text: example for example in load_corpus(bundle.recipe.corpus, settings)}.values())
     random.Random(0).shuffle(corpus)
     held_out = [example for example in corpus if text_key(example.text) not in trained]

@@ -8,10 +8,10 @@ from typing import Self
 
 import numpy as np
 
-from uncloak.features.channels.hsd_mask import Dictionary
+from uncloak.features.channels.hsd_mask import HsdMask
 from uncloak.features.channels.phrase_priors import lexicon_priors
 from uncloak.features.channels.pinyin import Pinyin, pinyin_vocabulary
-from uncloak.features.channels.sound import Hearing
+from uncloak.features.channels.sound import SoundTable
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes
 from uncloak.features.matching.matcher import Matcher
@@ -21,7 +21,7 @@ from uncloak.features.tokens.cut_windows import cut_windows
 from uncloak.features.tokens.stream import TokenStream
 from uncloak.features.tokens.tokenizer import Tokenizer
 from uncloak.warehouse.inputs.examples import read_lexicon
-from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 from uncloak.warehouse.inputs.recipe_sections import FeatureSettings
 from uncloak.warehouse.inputs.windows import ENGLISH_IDS, Features, Window, read_glyphs
 from uncloak.warehouse.licences import OWN
@@ -40,7 +40,7 @@ class Tables:
 
     shapes: Shapes = field(default_factory=NO_SHAPES.copy)
     pinyin: Sequence[str] = ()
-    hearing: Hearing | None = None
+    hearing: SoundTable | None = None
     glyphs: dict[int, Array] = field(default_factory=dict)
 
 
@@ -50,7 +50,7 @@ class Featurizer:
     ) -> None:
         self.settings, self.tokenizer, self.tables = settings, tokenizer, tables
         self._segment = SEGMENTERS.get(settings.unit, None if tokenizer.has_offsets else syllables)
-        self._dictionary = Dictionary(lexicon, settings.unit, settings.disguises)
+        self._dictionary = HsdMask(lexicon, settings.unit, settings.disguises)
         self.matcher = Matcher(lexicon, tables.shapes if settings.disguises else None)
         self._pinyin = Pinyin(tables.pinyin)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
@@ -71,21 +71,21 @@ class Featurizer:
     ) -> Self:
         featurizer = cls(settings, tokenizer, lexicon, Tables(shapes, pinyin_vocabulary() if settings.pinyin else ()))
         if settings.hearing:
-            featurizer.tables.hearing = Hearing.learn(tokenizer.vocabulary(), featurizer._tokens(train)[0].ids)
+            featurizer.tables.hearing = SoundTable.learn(tokenizer.vocabulary(), featurizer._tokens(train)[0].ids)
         return featurizer
 
     @classmethod
     def load(cls, settings: FeatureSettings, folder: Path) -> Self:
-        assets = Assets(folder)
+        assets = FeaturizerFiles(folder)
         tables = Tables(
             json.loads(assets.shapes.read_bytes()) if settings.disguises else NO_SHAPES,
             json.loads(assets.pinyin.read_bytes()) if settings.pinyin else (),
-            Hearing.load(assets.hearing) if settings.hearing else None,
+            SoundTable.load(assets.hearing) if settings.hearing else None,
             read_glyphs(assets.glyphs),
         )
         return cls(settings, Tokenizer(assets.tokenizer, settings), read_lexicon(assets.lexicon), tables)
 
-    def save(self, assets: Assets) -> None:
+    def save(self, assets: FeaturizerFiles) -> None:
         """Write the assets that are not warehouse tables."""
         self.tokenizer.save(assets.tokenizer)
         if self.settings.disguises:

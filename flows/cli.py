@@ -7,16 +7,13 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from uncloak.flows.commands import lexicon, moderation, proxy
-from uncloak.flows.commands import score as scoring
-from uncloak.flows.commands import train as training
-from uncloak.flows.commands import warehouse as upkeep
+from uncloak.flows.commands import lexicon, moderation, proxy, score, train, warehouse
 from uncloak.flows.commands.arguments import start
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.settings import Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for subject in (training, scoring, moderation, upkeep):
+for subject in (train, score, moderation, warehouse):
     app.add_typer(subject.app)
 app.add_typer(lexicon.app, name="lexicon")
 app.add_typer(proxy.app, name="proxy")

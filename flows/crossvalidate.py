@@ -28,7 +28,7 @@ def cross_validate(request: Request, folds: int = 5, seeds: int = 1) -> dict[str
     if max(folds, 1) * seeds < 2:
         raise UncloakError("A spread needs at least two runs. Raise --folds or --seeds.")
     runs = [_run(each, settings) for each in repeats(request, folds, seeds)]
-    summary = summarise(plan.recipe.kind, runs)
+    summary = summarise(plan.recipe.output, runs)
     with tracking.tracked_run(Registry(settings), f"{plan.name} cross-validation"):
         tracking.log_cross_validation(plan.recipe, runs, summary)
     return summary

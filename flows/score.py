@@ -12,7 +12,7 @@ from prefect.runtime import flow_run
 
 from uncloak.tasks.nightly.faults import failure, full_disk_errors
 from uncloak.tasks.nightly.ingest import read_files, store_posts
-from uncloak.tasks.nightly.maintain import tidy
+from uncloak.tasks.nightly.maintain import maintain
 from uncloak.tasks.nightly.score import export_scores, record_night, score_backlogs
 from uncloak.tasks.registry.versions import Registry, Version
 from uncloak.tasks.report.publish import publish_report
@@ -100,7 +100,7 @@ def _read(
 def _close_night(run_id: str, settings: Settings) -> list[UncloakError]:
     """The scores are committed by now, and a chore that fails does not keep the other from running."""
     failures = []
-    for chore, name in ((tidy, "Retention and compaction"), (publish_report, "The report")):
+    for chore, name in ((maintain, "Retention and compaction"), (publish_report, "The report")):
         try:
             chore(settings)
         except Exception as error:

@@ -15,7 +15,7 @@ from uncloak.models.job import Job
 from uncloak.models.metrics.measures import measure
 from uncloak.models.training.job_to_bundle import train
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.records import SIDES
+from uncloak.warehouse.records import SPLIT_NAMES
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.tables.columns import QUADS, SPANS, TEXT
 
@@ -32,14 +32,14 @@ def _score(args: argparse.Namespace, hardware: Hardware) -> object:
     job, bundle = Job(args.job), Bundle(args.bundle)
     if job.lineage.fingerprints["features"] != bundle.manifest.lineage.fingerprints["features"]:
         raise UncloakError(f"The features in {args.job} are not those that {args.bundle} was trained with.")
-    side = job.side(args.split)
+    side = job.dataset(args.split)
     if not side.posts:
         raise UncloakError(f"{args.job} has no {args.split} posts.")
     predictions = [decision.annotation for decision in bundle.cascade(hardware)(side.texts, side.features)]
     rows = [{"text": text, **prediction.to_row()} for text, prediction in zip(side.texts, predictions, strict=True)]
     with atomic(args.out) as draft:
         pq.write_table(pa.Table.from_pylist(rows, PREDICTIONS), draft)
-    return measure(bundle.recipe.kind, side.examples, predictions, bundle.manifest.thresholds.post)
+    return measure(bundle.recipe.output, side.examples, predictions, bundle.manifest.thresholds.post)
 
 
 def main() -> None:
@@ -49,7 +49,7 @@ def main() -> None:
     training.add_argument("--backbone", help="a local copy of the recipe's backbone")
     scoring = commands.add_parser("score", help="write a bundle's predictions for one side of its job")
     scoring.add_argument("--bundle", type=Path, required=True)
-    scoring.add_argument("--split", choices=SIDES, default="validation")
+    scoring.add_argument("--split", choices=SPLIT_NAMES, default="validation")
     for command, run in ((training, _train), (scoring, _score)):
         command.add_argument("job", type=Path, help="the folder that `uncloak features` wrote")
         command.add_argument("--out", type=Path, required=True)

@@ -49,7 +49,7 @@ class Bundle:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.featurizer = folder / "featurizer"
-        self.sides = folder / "sides.parquet"
+        self.splits = folder / "sides.parquet"
         """Which text keys were on which side of the split."""
         self._weights = folder / "model.safetensors"
         self._student = folder / "student.safetensors"
@@ -115,7 +115,7 @@ class Bundle:
         self._load(model, self._weights, hardware)
         for encoder in model.children():
             if isinstance(encoder, Encoder) and hardware.precision != "fp32":
-                encoder.narrow(hardware.precision)
+                encoder.quantize(hardware.precision)
         return Scorer(model, hardware)
 
     def cascade(self, hardware: Hardware, fast_tier: bool = True) -> Cascade:
@@ -126,7 +126,7 @@ class Bundle:
 
     def student(self, full: Scorer) -> Scorer:
         self._load(model := student_of(full.model), self._student, full.hardware)
-        model.encoder.narrow(full.hardware.precision)
+        model.encoder.quantize(full.hardware.precision)
         return Scorer(model, full.hardware)
 
     def _load(self, model: Family, path: Path, hardware: Hardware) -> None:

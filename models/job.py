@@ -10,10 +10,10 @@ from typing import Any
 from uncloak.models.recipes.load import recipe_from
 from uncloak.models.recipes.schema import Recipe
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.inputs.examples import read_examples, read_variants
-from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.inputs.examples import read_examples, read_extra_texts
+from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 from uncloak.warehouse.inputs.windows import Features, read_glyphs
-from uncloak.warehouse.records import Annotation, Example, Split, Variant
+from uncloak.warehouse.records import Annotation, Example, ExtraText, Split
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,10 @@ class Lineage:
 
 
 @dataclass(frozen=True)
-class Side:
+class Dataset:
     """Texts with their features. A labelled post is its own origin."""
 
-    posts: list[Variant]
+    posts: list[ExtraText]
     features: Features
 
     @property
@@ -55,12 +55,12 @@ class Side:
     def origins(self) -> list[int | None]:
         return [post.origin for post in self.posts]
 
-    def where(self, wanted: Callable[[Variant], bool]) -> "Side":
+    def where(self, wanted: Callable[[ExtraText], bool]) -> "Dataset":
         chosen = [place for place, post in enumerate(self.posts) if wanted(post)]
-        return Side([self.posts[place] for place in chosen], self.features.take(chosen))
+        return Dataset([self.posts[place] for place in chosen], self.features.take(chosen))
 
-    def __add__(self, other: "Side") -> "Side":
-        return Side(
+    def __add__(self, other: "Dataset") -> "Dataset":
+        return Dataset(
             self.posts + other.posts, replace(self.features, posts=[*self.features.posts, *other.features.posts])
         )
 
@@ -100,22 +100,22 @@ class Job:
         return Lineage(**self._described["lineage"])
 
     @cached_property
-    def _labelled(self) -> Side:
-        posts = [Variant(example, "", origin) for origin, example in enumerate(read_examples(self.split))]
-        return Side(posts, Features.read(self.features, read_glyphs(Assets(self.featurizer).glyphs)))
+    def _labelled(self) -> Dataset:
+        posts = [ExtraText(example, "", origin) for origin, example in enumerate(read_examples(self.split))]
+        return Dataset(posts, Features.read(self.features, read_glyphs(FeaturizerFiles(self.featurizer).glyphs)))
 
     @cached_property
-    def _variants(self) -> Side:
+    def _variants(self) -> Dataset:
         side = self._labelled.where(lambda _: False)
         for texts, features in ((self.variants, self.variant_features), (self.unlabelled, self.unlabelled_features)):
             if texts.exists():
-                side += Side(read_variants(texts), Features.read(features, {}))
+                side += Dataset(read_extra_texts(texts), Features.read(features, {}))
         return side
 
-    def side(self, split: Split) -> Side:
+    def dataset(self, split: Split) -> Dataset:
         return self._labelled.where(lambda post: post.example.split == split)
 
-    def copies(self, split: Split | None, by_others: bool = False) -> Side:
+    def copies(self, split: Split | None, by_others: bool = False) -> Dataset:
         """Our own disguised copies of a side, and if asked those that others wrote. None has the unlabelled texts."""
         ours = {example.corpus for example in self._labelled.examples}
         anyones = by_others or split is None
@@ -123,13 +123,13 @@ class Job:
             lambda post: post.example.split == split and (anyones or post.example.corpus in ours)
         )
 
-    def proxy_side(self, split: Split) -> Side:
+    def proxy_dataset(self, split: Split) -> Dataset:
         """The side's posts that have a proxy label, with that as their gold."""
         labels = dict(enumerate(json.loads(self.proxy.read_bytes())))
-        side = self.side(split).where(lambda post: labels[post.origin or 0] is not None)
+        side = self.dataset(split).where(lambda post: labels[post.origin or 0] is not None)
         if not side.posts:
             raise UncloakError(f"No {split} post has a proxy label.")
         posts = [
             p._replace(example=replace(p.example, gold=Annotation(float(labels[p.origin or 0])))) for p in side.posts
         ]
-        return Side(posts, side.features)
+        return Dataset(posts, side.features)

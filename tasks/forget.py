@@ -16,7 +16,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from uncloak.lexicon_builder.llm.proxy_labels import forget_texts
 from uncloak.tasks.registry.versions import Registry
-from uncloak.warehouse.crawl.tombstones import bury, remove_rows
+from uncloak.warehouse.crawl.tombstones import add_tombstones, remove_rows
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.maintenance import forget as forgetting
 from uncloak.warehouse.settings import Settings
@@ -45,7 +45,7 @@ def forget(named: Iterable[forgetting.Named], settings: Settings) -> Forgotten:
         stored = warehouse.scan(POSTS).join(posts.lazy(), on=POST, how="semi").select(*POST, "text").collect()
         ids, texts = set(posts["post_id"]), {text for text in stored["text"] if text.strip()}
         keys, shows = set(map(text_key, texts)), _shows_any(ids, texts)
-        bury(warehouse, posts, POST)
+        add_tombstones(warehouse, posts, POST)
         forget_texts(settings, texts)
         files = forgetting.forget_training_copies(warehouse, keys)
         files["training jobs"] = _delete_jobs(settings, keys)

@@ -14,10 +14,7 @@ configure(Settings.from_env())
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
-import torch  # noqa: E402
-from prefect.testing.utilities import prefect_test_harness  # noqa: E402
 
-from support import backbones  # noqa: E402
 from uncloak.warehouse.storage.store import Warehouse  # noqa: E402
 
 hypothesis.settings.register_profile(
@@ -34,6 +31,10 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     """Folders of tiny backbones, by format."""
+    import torch  # Tests that need no model are spared the slow imports.
+
+    from support import backbones
+
     folders = {}
     for build in (backbones.bert, backbones.distilbert, backbones.xlm_roberta, backbones.phobert):
         torch.manual_seed(0)
@@ -44,6 +45,8 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def prefect():
+    from prefect.testing.utilities import prefect_test_harness
+
     with prefect_test_harness(server_startup_timeout=180):
         yield
 

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple, Self
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Kind = Literal["labels", "spans", "quads"]
+Output = Literal["labels", "spans", "quads"]
 Split = Literal["train", "validation", "test"]
 
-SIDES: tuple[Split, ...] = ("train", "validation", "test")
+SPLIT_NAMES: tuple[Split, ...] = ("train", "validation", "test")
 GROUPS = ("LGBTQ", "Region", "Sexism", "Racism", "others")
 """Target groups, in the order in which STATE ToxiCN most often writes them together."""
 
@@ -84,8 +84,8 @@ class Annotation:
         """Its own, and those of its quadruples."""
         return [*(self.spans or ()), *(s for quad in self.quads or () for s in (quad.target, quad.argument) if s)]
 
-    def has(self, kind: Kind) -> bool:
-        return {"labels": self.score, "spans": self.spans, "quads": self.quads}[kind] is not None
+    def has(self, output: Output) -> bool:
+        return {"labels": self.score, "spans": self.spans, "quads": self.quads}[output] is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +102,7 @@ class Example:
     group: str | None = None
 
 
-class Variant(NamedTuple):
+class ExtraText(NamedTuple):
     """A text beyond the labelled posts; `VARIANTS` describes the fields."""
 
     example: Example

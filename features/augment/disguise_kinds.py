@@ -19,7 +19,7 @@ from uncloak.features.text.letters import CONFUSABLES, HAN, LEET, traditional, w
 Pieces = Sequence[str]
 
 
-class Cloak(NamedTuple):
+class DisguiseKind(NamedTuple):
     rewrite: Callable[[str, Random, Shapes], Pieces]
     weight: float
     """Its share of the disguised training posts, against the others'."""
@@ -133,29 +133,31 @@ _WIDE = {chr(code): [chr(code + 0xFEE0)] for code in range(0x21, 0x7F)}
 _CONFUSED = _grouped((latin, other) for other, latin in (CONFUSABLES | LEET).items())
 
 _ANY = {
-    "full_width": Cloak(lambda word, chance, _: _swap(word, chance, _WIDE), 0.1),
-    "confusable": Cloak(lambda word, chance, _: _swap(word, chance, _CONFUSED), 0.3),
-    "zero_width": Cloak(_between("\u200b\u200c\u200d\u2060\ufeff"), 0.1),
-    "symbols": Cloak(_between(".*-_/ ·~|"), 0.8),
+    "full_width": DisguiseKind(lambda word, chance, _: _swap(word, chance, _WIDE), 0.1),
+    "confusable": DisguiseKind(lambda word, chance, _: _swap(word, chance, _CONFUSED), 0.3),
+    "zero_width": DisguiseKind(_between("\u200b\u200c\u200d\u2060\ufeff"), 0.1),
+    "symbols": DisguiseKind(_between(".*-_/ ·~|"), 0.8),
 }
 _BY_LANGUAGE = {
     "zh": {
-        "homophone": Cloak(_homophone, 7, (0.15, 0.6)),
-        "near_homophone": Cloak(_near_homophone, 0.8, (0.2, 0.7)),
-        "pinyin": Cloak(_spelled_out(None), 1, (0.05, 0.3)),
-        "initials": Cloak(_spelled_out(1), 0.6, (0.05, 0.25)),
-        "look_alike": Cloak(lambda word, chance, shapes: _swap(word, chance, shapes["look_alike"]), 0.8, (0.05, 0.3)),
-        "split": Cloak(lambda word, chance, shapes: _swap(word, chance, shapes["split"]), 0.6, (0.05, 0.25)),
-        "traditional": Cloak(lambda word, *_: list(map(traditional, word)), 0.1, (1, 1)),
-        "emoji": Cloak(_emoji, 4, (0.2, 0.9)),
+        "homophone": DisguiseKind(_homophone, 7, (0.15, 0.6)),
+        "near_homophone": DisguiseKind(_near_homophone, 0.8, (0.2, 0.7)),
+        "pinyin": DisguiseKind(_spelled_out(None), 1, (0.05, 0.3)),
+        "initials": DisguiseKind(_spelled_out(1), 0.6, (0.05, 0.25)),
+        "look_alike": DisguiseKind(
+            lambda word, chance, shapes: _swap(word, chance, shapes["look_alike"]), 0.8, (0.05, 0.3)
+        ),
+        "split": DisguiseKind(lambda word, chance, shapes: _swap(word, chance, shapes["split"]), 0.6, (0.05, 0.25)),
+        "traditional": DisguiseKind(lambda word, *_: list(map(traditional, word)), 0.1, (1, 1)),
+        "emoji": DisguiseKind(_emoji, 4, (0.2, 0.9)),
     },
     "vi": {
-        "no_accents": Cloak(lambda word, *_: list(map(without_accents, word)), 7, (1, 1)),
-        "teencode": Cloak(_teencode, 2),
-        "stretched": Cloak(_stretched, 0.8),
+        "no_accents": DisguiseKind(lambda word, *_: list(map(without_accents, word)), 7, (1, 1)),
+        "teencode": DisguiseKind(_teencode, 2),
+        "stretched": DisguiseKind(_stretched, 0.8),
     },
 }
 
 
-def cloaks(lang: str) -> dict[str, Cloak]:
+def disguise_kinds(lang: str) -> dict[str, DisguiseKind]:
     return _BY_LANGUAGE.get(lang, {}) | _ANY

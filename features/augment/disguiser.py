@@ -7,7 +7,7 @@ from random import Random
 
 import regex
 
-from uncloak.features.augment.disguise_kinds import cloaks
+from uncloak.features.augment.disguise_kinds import disguise_kinds
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.lang.zh.words import words
 from uncloak.warehouse.records import Annotation, Example, Hit, Span
@@ -17,13 +17,13 @@ TERM_REACH = 0.7
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|.", regex.DOTALL)
 
 
-class Cloaker:
+class Disguiser:
     def __init__(self, lang: str, shapes: Shapes) -> None:
-        self.cloaks, self._shapes = cloaks(lang), shapes
+        self.disguise_kinds, self._shapes = disguise_kinds(lang), shapes
         self._cut = words if lang == "zh" else _WORD.findall
 
     def disguise(self, example: Example, hits: Sequence[Hit], kind: str, chance: Random) -> Example:
-        text, gold, cloak = example.text, example.gold, self.cloaks[kind]
+        text, gold, cloak = example.text, example.gold, self.disguise_kinds[kind]
         offending: list[Hit | Span] = [*hits, *(gold.spans or ())]
         edges = {0, *accumulate(map(len, self._cut(text)))}
         edges.update(edge for span in gold.all_spans() if span.located for edge in (span.start, span.end))
@@ -36,7 +36,7 @@ class Cloaker:
         return replace(example, text=disguised, gold=_moved(gold, disguised, pieces))
 
     def any_kind(self, chance: Random) -> str:
-        return chance.choices(list(self.cloaks), [cloak.weight for cloak in self.cloaks.values()])[0]
+        return chance.choices(list(self.disguise_kinds), [cloak.weight for cloak in self.disguise_kinds.values()])[0]
 
 
 def _moved(gold: Annotation, text: str, pieces: Sequence[str]) -> Annotation:

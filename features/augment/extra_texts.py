@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from uncloak.features.augment.disguiser import Cloaker
+from uncloak.features.augment.disguiser import Disguiser
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.matching.matcher import Matcher
 from uncloak.warehouse.inputs.recipe_sections import DisguiseSettings
-from uncloak.warehouse.records import Annotation, Entry, Example, Variant
+from uncloak.warehouse.records import Annotation, Entry, Example, ExtraText
 
 VERSION = 1
 """Part of the fingerprint of stored variants. Raise it when the same inputs would give others."""
@@ -15,32 +15,32 @@ VERSION = 1
 
 def disguised_copies(
     examples: Sequence[Example], lexicon: Sequence[Entry], shapes: Shapes, lang: str, settings: DisguiseSettings
-) -> Iterator[Variant]:
+) -> Iterator[ExtraText]:
     """`copies` of each training post and one of each validation post; and a sample of test posts in every disguise."""
-    cloaker, hits = Cloaker(lang, shapes), Matcher(lexicon).hits([example.text for example in examples])
+    disguiser, hits = Disguiser(lang, shapes), Matcher(lexicon).hits([example.text for example in examples])
     tested = [origin for origin, example in enumerate(examples) if example.split == "test"]
     tested = sorted(Random(0).sample(tested, min(len(tested), settings.sample)))
     for origin, example in enumerate(examples):
         chance = Random(example.text)  # A post keeps its copies when others are added.
         for _ in range({"train": settings.copies, "validation": settings.copies > 0}.get(example.split or "", 0)):
-            kind = cloaker.any_kind(chance)
-            yield Variant(cloaker.disguise(example, hits[origin], kind, chance), kind, origin)
-    for kind in cloaker.cloaks:
+            kind = disguiser.any_kind(chance)
+            yield ExtraText(disguiser.disguise(example, hits[origin], kind, chance), kind, origin)
+    for kind in disguiser.disguise_kinds:
         chance = Random(kind)
-        copies = [Variant(cloaker.disguise(examples[o], hits[o], kind, chance), kind, o) for o in tested]
+        copies = [ExtraText(disguiser.disguise(examples[o], hits[o], kind, chance), kind, o) for o in tested]
         # Some kinds have nothing to work on, such as confusable letters in Chinese posts.
         if sum(copy.example.text != examples[o].text for copy, o in zip(copies, tested, strict=True)) > len(tested) / 4:
             yield from copies
 
 
-def unlabelled(texts: Sequence[str], kind: str) -> Iterator[Variant]:
-    return (Variant(Example(text, Annotation(), kind), kind) for text in texts)
+def unlabelled(texts: Sequence[str], kind: str) -> Iterator[ExtraText]:
+    return (ExtraText(Example(text, Annotation(), kind), kind) for text in texts)
 
 
-def splices(examples: Sequence[Example], copies: Sequence[Variant], count: int) -> Iterator[Variant]:
+def splices(examples: Sequence[Example], copies: Sequence[ExtraText], count: int) -> Iterator[ExtraText]:
     """The start of one training post joined to the end of another: new text for the full model to judge."""
     chance = Random(0)
-    pool = [Variant(example, "", origin) for origin, example in enumerate(examples) if example.split == "train"]
+    pool = [ExtraText(example, "", origin) for origin, example in enumerate(examples) if example.split == "train"]
     pool += [copy for copy in copies if copy.example.split == "train"][::3]
     for _ in range(count):
         first, second = (chance.choice(pool).example.text for _ in range(2))

@@ -26,7 +26,7 @@ def _skeleton(unit: str) -> str:
     return regex.sub(r"(\p{L})\1+", r"\1", without_accents("".join(map(plain_letter, term_of(unit)))))
 
 
-class Dictionary:
+class HsdMask:
     def __init__(self, lexicon: Sequence[Entry], form: str, disguises: bool) -> None:
         """With `disguises`, a post without any accent is looked up in counts that ignore accents and stretching."""
         entries = [entry for entry in lexicon if entry.form == form]

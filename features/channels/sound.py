@@ -22,7 +22,7 @@ LIKELIER = 4
 
 
 @dataclass(frozen=True)
-class Hearing:
+class SoundTable:
     sounds: Array
     """By token id. 0 is silence."""
     pairs: Array

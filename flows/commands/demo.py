@@ -71,7 +71,7 @@ def run_demo(settings: Settings) -> None:
     console.print(
         "\nThese models are only a demonstration. They saw a few dozen model-written posts. Do not rely on them.\n\n"
         f"Tables              {warehouse.root}\n"
-        f"Morning report      {settings.home.reports / 'latest.html'}\n"
+        f"Report              {settings.home.reports / 'latest.html'}\n"
         f"Browse the runs     UNCLOAK_HOME={settings.home.root} uncloak up\n"
         "Train a real model  uncloak train vi-spans"
     )

@@ -19,7 +19,7 @@ MOST = 10_000
 
 @app.command()
 def report() -> None:
-    """Write the morning report, as the nightly does."""
+    """Write the report, as the nightly does."""
     settings = start()
     from uncloak.tasks.report.render import write_report
     from uncloak.warehouse.storage.store import Warehouse

@@ -17,14 +17,14 @@ def estimate(
     lang: Annotated[str, Option(help="The language of rows that name none.")] = "en",
 ) -> None:
     """Say what labelling a file would cost. Nothing is sent."""
-    from uncloak.lexicon_builder.llm import client as labeller
+    from uncloak.lexicon_builder.llm import client
     from uncloak.lexicon_builder.llm.endpoint import Endpoint
     from uncloak.lexicon_builder.llm.proxy_labels import proxy_questions
     from uncloak.warehouse.datasets.own_file import read_labelled
 
     endpoint = Endpoint.from_env()
     posts = [(post.text, post.bio, post.lang or lang) for post in read_labelled(file, "labels", context=True)]
-    plan = labeller.estimate(proxy_questions(posts), endpoint, Settings.from_env())
+    plan = client.estimate(proxy_questions(posts), endpoint, Settings.from_env())
     print(f"{plan.questions:,} distinct posts, {plan.cached:,} of them already labelled by {endpoint.model}.")
     print(f"Tokens, estimated at four bytes each: {plan.input_tokens:,} in, at most {plan.output_tokens:,} out.")
     print(
@@ -38,7 +38,7 @@ def estimate(
 @app.command()
 def purge() -> None:
     """Delete all proxy labels, the LLM's other answers, and unfinished training jobs that hold labels."""
-    from uncloak.lexicon_builder.llm import private_store as private
+    from uncloak.lexicon_builder.llm import private_store
 
     settings = Settings.from_env()
-    print(f"Deleted {private.purge(settings):,} files in {settings.home.private}.")
+    print(f"Deleted {private_store.purge(settings):,} files in {settings.home.private}.")

@@ -136,7 +136,7 @@ class Encoder(nn.Module):
         backbone.embeddings.position_ids = backbone.embeddings.token_type_ids = None
         return cls(backbone)
 
-    def narrow(self, precision: str) -> None:
+    def quantize(self, precision: str) -> None:
         """Convert the layers to bf16 or int8, for scoring only. The int8 kernels know no activation but GELU."""
         if precision == "bf16":
             self._layers, self._dtype = [layer.in_bf16() for layer in self._layers], torch.bfloat16
@@ -154,12 +154,12 @@ class Encoder(nn.Module):
             hidden = layer.watched(inputs.__setitem__)(hidden, sample, nn.Identity(), 0.0, False)
             yield Int8Layer(layer, inputs)
 
-    def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:
+    def forward(self, batch: Batch, channels: Tensor | None = None, first_only: bool = False) -> Tensor:
         """[B, L, H], or [B, 1, H] with `first_only`, which spares most of the last layer.
 
-        `addend` [T, H] joins the word embeddings.
+        `channels` [T, H] joins the word embeddings.
         """
-        hidden = self._embed(batch, addend).to(self._dtype)
+        hidden = self._embed(batch, channels).to(self._dtype)
         tokens, attention_dropout = len(hidden), self._attention_dropout * self.training
         hidden = nn.functional.pad(hidden, (0, 0, 0, batch.filler))
         # Autocast would widen a narrowed model's layer norms again.
@@ -168,12 +168,12 @@ class Encoder(nn.Module):
                 hidden = layer(hidden, batch, self.dropout, attention_dropout, first_only and layer is self._layers[-1])
         return hidden[:, None].float() if first_only else batch.pad(hidden[:tokens].float())
 
-    def _embed(self, batch: Batch, addend: Tensor | None) -> Tensor:
+    def _embed(self, batch: Batch, channels: Tensor | None) -> Tensor:
         ids = batch.packed("input_ids")
         typed = hasattr(self.backbone.embeddings, "token_type_embeddings")
         return self.backbone.embeddings(
             input_ids=None,
-            inputs_embeds=(self.words(ids) if addend is None else self.words(ids) + addend)[None],
+            inputs_embeds=(self.words(ids) if channels is None else self.words(ids) + channels)[None],
             position_ids=batch.positions[None] + _first_position(self.backbone.config),
             **({"token_type_ids": torch.zeros_like(ids)[None]} if typed else {}),
         )[0]

@@ -8,7 +8,7 @@ from uncloak.models.encoders.batch import Batch
 from uncloak.warehouse.inputs.windows import PINYIN_IDS
 
 
-class SoundCue(nn.Module):
+class SoundChannel(nn.Module):
     """A token's own sound, and a step from the token that was written towards the one that is heard."""
 
     def __init__(self, width: int) -> None:
@@ -42,7 +42,7 @@ class GlyphEncoder(nn.Module):
         return nn.functional.embedding(places, self.project(self.cnn(images)))
 
 
-class ShapeCue(GlyphEncoder):
+class ShapeChannel(GlyphEncoder):
     def __init__(self, width: int) -> None:
         super().__init__(width)
         nn.init.zeros_(self.project.weight)

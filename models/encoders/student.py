@@ -50,17 +50,17 @@ class StudentEncoder(nn.Module):
     def words(self) -> nn.Embedding:
         return self._borrowed[0]
 
-    def narrow(self, precision: str) -> None:
+    def quantize(self, precision: str) -> None:
         """For scoring only. Autocast sees to bf16."""
         if precision == "int8":
             from uncloak.models.encoders.int8.student import Int8Convolutions  # Numba takes half a second to import.
 
             self._int8 = Int8Convolutions(self)
 
-    def forward(self, batch: Batch, addend: Tensor | None = None, first_only: bool = False) -> Tensor:
+    def forward(self, batch: Batch, channels: Tensor | None = None, first_only: bool = False) -> Tensor:
         """As `Encoder.forward`. The first token's place holds a summary of the window."""
         words = self.words(batch.packed("input_ids"))
-        hidden, pooled = (self._int8 or self.convolve)(words if addend is None else words.add_(addend), batch)
+        hidden, pooled = (self._int8 or self.convolve)(words if channels is None else words.add_(channels), batch)
         summary = self.summary(pooled).float()[:, None]
         return summary if first_only else torch.cat([summary, batch.pad(hidden.float())[:, 1:]], dim=1)
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from uncloak.models.encoders.backbone import Encoder
 from uncloak.models.encoders.batch import Batch
-from uncloak.models.encoders.input_channels import ShapeCue, SoundCue
+from uncloak.models.encoders.input_channels import ShapeChannel, SoundChannel
 from uncloak.models.encoders.student import StudentEncoder
 from uncloak.models.recipes.schema import Part, Recipe, Stage
 from uncloak.warehouse.inputs.windows import Window
@@ -24,8 +24,8 @@ class Family(nn.Module, ABC):
         super().__init__()
         self.recipe = recipe
         self.encoder = encoder
-        self.sound_cue = SoundCue(encoder.words.embedding_dim) if recipe.features.hearing else None
-        self.shape_cue = ShapeCue(encoder.words.embedding_dim) if recipe.glyphs_at_input else None
+        self.sound_cue = SoundChannel(encoder.words.embedding_dim) if recipe.features.hearing else None
+        self.shape_cue = ShapeChannel(encoder.words.embedding_dim) if recipe.glyphs_at_input else None
 
     @abstractmethod
     def targets(self, window: Window, gold: Annotation) -> Any:
@@ -56,12 +56,12 @@ class Family(nn.Module, ABC):
     def begin(self, stage: Stage, targets: Sequence[Any]) -> None:
         """Called before each stage of training."""
 
-    def cues(self, batch: Batch, *own: Tensor) -> Tensor | None:
+    def input_channels(self, batch: Batch, *own: Tensor) -> Tensor | None:
         """[T, H]: all that joins the word embeddings."""
-        addends = [*own, batch.perturbation]
-        addends.append(self.sound_cue(batch, self.encoder.words) if self.sound_cue else None)
-        addends.append(self.shape_cue(batch) if self.shape_cue else None)
-        present = [addend for addend in addends if addend is not None]
+        channels = [*own, batch.perturbation]
+        channels.append(self.sound_cue(batch, self.encoder.words) if self.sound_cue else None)
+        channels.append(self.shape_cue(batch) if self.shape_cue else None)
+        present = [channels for channels in channels if channels is not None]
         return sum(present[1:], present[0]) if present else None
 
     def parts(self) -> dict[Part, list[nn.Parameter]]:

@@ -56,7 +56,7 @@ class DualEncoder(Family):
         """Logits, [B]."""
 
         def read(encoder: nn.Module) -> Tensor:
-            return self.dropout(encoder(batch, self.cues(batch), first_only=True)[:, 0])
+            return self.dropout(encoder(batch, self.input_channels(batch), first_only=True)[:, 0])
 
         if self.user_encoder and self.proxy_output:
             return self.proxy_output(read(self.user_encoder)).squeeze(-1)

@@ -92,7 +92,9 @@ class PGLHate(Family):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, [B]."""
-        hidden = self.encoder(batch, self.cues(batch), first_only=not (self.modalities or self.augmentation))  # (1)
+        hidden = self.encoder(
+            batch, self.input_channels(batch), first_only=not (self.modalities or self.augmentation)
+        )  # (1)
         real = batch.mask[..., None]
         sentence_level = {}
         for name, modality in self.modalities.items():

@@ -44,7 +44,7 @@ class ViHateOff(Family):
         own = []
         if self.mask_embedding:
             own.append(self.mask_embedding((batch.packed("lexicon_mask") * (MASK_LEVELS - 1)).ceil().long()))
-        y1 = self.encoder(batch, self.cues(batch, *own))  # (1)
+        y1 = self.encoder(batch, self.input_channels(batch, *own))  # (1)
         with torch.autocast(y1.device.type, enabled=False):
             logits = self.dl4(self.dl3.bias) + self._share(self.dl1, y1)  # (4), before the sigmoid
             if self.dl2:

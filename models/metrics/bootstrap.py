@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from uncloak.models.metrics.measures import HEADLINE, LEVELS, span_metrics
-from uncloak.warehouse.records import Annotation, Array, Example, Kind
+from uncloak.warehouse.records import Annotation, Array, Example, Output
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
@@ -46,8 +46,8 @@ class Outcome:
     threshold: float
 
 
-def compare_headline(kind: Kind, examples: Sequence[Example], old: Outcome, new: Outcome) -> Comparison:
-    return compare(" and ".join(HEADLINE[kind]), HEADLINE[kind], examples, old, new)
+def compare_headline(output: Output, examples: Sequence[Example], old: Outcome, new: Outcome) -> Comparison:
+    return compare(" and ".join(HEADLINE[output]), HEADLINE[output], examples, old, new)
 
 
 def compare(what: str, metrics: Sequence[str], examples: Sequence[Example], old: Outcome, new: Outcome) -> Comparison:

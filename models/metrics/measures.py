@@ -8,11 +8,11 @@ from statistics import fmean
 
 import numpy as np
 
-from uncloak.warehouse.records import Annotation, Array, Example, Kind, Quad, Span
+from uncloak.warehouse.records import Annotation, Array, Example, Output, Quad, Span
 
 Metrics = dict[str, float]
 
-HEADLINE: dict[Kind, tuple[str, ...]] = {
+HEADLINE: dict[Output, tuple[str, ...]] = {
     "labels": ("post_macro_f1",),
     "spans": ("character_macro_f1", "syllable_macro_f1"),
     "quads": ("quadruple_hard_f1",),
@@ -21,19 +21,19 @@ HEADLINE: dict[Kind, tuple[str, ...]] = {
 
 
 def measure(
-    kind: Kind, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float, soft: bool = True
+    output: Output, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float, soft: bool = True
 ) -> Metrics:
-    """All metrics of `kind`. `threshold` turns a post's score into a flag. Soft matching of quadruples is slow."""
+    """All metrics of `output`. `threshold` turns a post's score into a flag. Soft matching of quadruples is slow."""
     metrics = label_metrics(examples, predictions, threshold)
-    if kind == "spans":
+    if output == "spans":
         metrics |= span_metrics(examples, predictions)
-    if kind == "quads":
+    if output == "quads":
         metrics |= quad_metrics(examples, predictions, soft)
     return metrics
 
 
-def headline(kind: Kind, metrics: Metrics) -> float:
-    return fmean(metrics[name] for name in HEADLINE[kind])
+def headline(output: Output, metrics: Metrics) -> float:
+    return fmean(metrics[name] for name in HEADLINE[output])
 
 
 def _percent(part: float, whole: float) -> float:

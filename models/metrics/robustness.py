@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from uncloak.models.metrics.measures import HEADLINE, Metrics, measure
-from uncloak.warehouse.records import Annotation, Example, Kind, Variant
+from uncloak.warehouse.records import Annotation, Example, ExtraText, Output
 
-Judged = Sequence[tuple[Variant, Annotation]]
+Judged = Sequence[tuple[ExtraText, Annotation]]
 
 
 def robustness_table(
-    kind: Kind, threshold: float, judged: Judged, originals: dict[int | None, tuple[Example, Annotation]]
+    output: Output, threshold: float, judged: Judged, originals: dict[int | None, tuple[Example, Annotation]]
 ) -> dict[str, Metrics]:
     """A row for each kind of disguise, beside the same posts as they were written; then HateCheck's accuracies."""
 
     def quality(pairs: Sequence[tuple[Example, Annotation]]) -> Metrics:
-        metrics = measure(kind, [e for e, _ in pairs], [p for _, p in pairs], threshold, soft=False)
-        return {name: metrics[name] for name in HEADLINE[kind]}
+        metrics = measure(output, [e for e, _ in pairs], [p for _, p in pairs], threshold, soft=False)
+        return {name: metrics[name] for name in HEADLINE[output]}
 
     disguised, right = defaultdict(list), defaultdict(list)
     for (example, name, origin), prediction in judged:

@@ -5,13 +5,13 @@ from typing import Literal
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.recipe_sections import DisguiseSettings, FeatureSettings, LexiconSettings, SplitSettings
-from uncloak.warehouse.records import Kind
+from uncloak.warehouse.records import Output
 
 Part = Literal["embeddings", "encoder", "user_encoder", "head"]
 Objective = Literal["task", "text", "proxy"]
 FamilyName = Literal["vihateoff", "pglhate", "slaf", "dual"]
 
-KINDS: dict[FamilyName, Kind] = {"vihateoff": "spans", "pglhate": "labels", "slaf": "quads", "dual": "labels"}
+OUTPUTS: dict[FamilyName, Output] = {"vihateoff": "spans", "pglhate": "labels", "slaf": "quads", "dual": "labels"}
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Recipe:
             raise UncloakError(f"lang must be a lower-case language code such as vi or zh, not {self.lang!r}.")
         if self.features.mask != "none" and not self.lexicon.hsd:
             raise UncloakError("features.mask needs lexicon.hsd to be true.")
-        if self.lexicon.hsd and self.kind != "spans":
+        if self.lexicon.hsd and self.output != "spans":
             raise UncloakError("lexicon.hsd is counted from gold spans, which this family does not have.")
         slaf_reads_phrases = self.family == "slaf" and (self.slaf.structural_prior or self.slaf.category_attention)
         if slaf_reads_phrases and not self.features.phrases:
@@ -129,8 +129,8 @@ class Recipe:
             raise UncloakError("The family dual has neither disguise.copies nor a fast tier.")
 
     @property
-    def kind(self) -> Kind:
-        return KINDS[self.family]
+    def output(self) -> Output:
+        return OUTPUTS[self.family]
 
     @property
     def reclaims(self) -> bool:

@@ -10,14 +10,14 @@ import torch
 
 from uncloak.models.families.base import Family
 from uncloak.models.families.registry import student_of
-from uncloak.models.job import Job, Side
+from uncloak.models.job import Dataset, Job
 from uncloak.models.metrics.measures import Metrics, headline, measure
 from uncloak.models.scoring.cascade import FastTier
 from uncloak.models.scoring.scorer import Margins, Scorer
 from uncloak.models.thresholds import Thresholds
 from uncloak.models.training.loop import Trainer
-from uncloak.models.training.samples import Lessons
-from uncloak.warehouse.records import Annotation, Array, Example, Kind
+from uncloak.models.training.samples import Samples
+from uncloak.warehouse.records import Annotation, Array, Example, Output
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ FEWEST_DECIDED = 0.1
 
 
 def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Family:
-    texts = job.side("train") + job.copies("train") + job.copies(None)
+    texts = job.dataset("train") + job.copies("train") + job.copies(None)
     log.info("Distilling the fast tier from %d texts", len(texts.examples))
     said = zip(texts.examples, texts.features.posts, teacher.evidence(texts.features), strict=True)
     posts = [
@@ -47,7 +47,7 @@ def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Family:
     torch.manual_seed(job.recipe.train.seed)
     student = student_of(teacher.model).to(teacher.hardware.device)
     trainer = Trainer(student, teacher.hardware, job.checkpoints)
-    trainer.fit("fast", student.recipe.stages[0], Lessons(posts, texts.features.glyphs), job.side("validation"))
+    trainer.fit("fast", student.recipe.stages[0], Samples(posts, texts.features.glyphs), job.dataset("validation"))
     return student
 
 
@@ -55,7 +55,7 @@ def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Family:
 class Trial:
     """Both tiers' opinions of one set of validation posts."""
 
-    kind: Kind
+    output: Output
     thresholds: Thresholds
     examples: Sequence[Example]
     full: Sequence[Annotation]
@@ -72,7 +72,7 @@ class Trial:
         full, both = self._of_full, self._measured(mixed)
         return {
             "decided": 100 * float(easy.mean()),
-            "f1_lost": headline(self.kind, full) - headline(self.kind, both),
+            "f1_lost": headline(self.output, full) - headline(self.output, both),
             "post_f1_lost": full["post_macro_f1"] - both["post_macro_f1"],
             "flags_kept": 100 - 100 * float((before & ~after).sum() / max(before.sum(), 1)),
             "disagreement": float((before != after).sum() / max(easy.sum(), 1)),
@@ -83,7 +83,7 @@ class Trial:
         return self._measured(self.full)
 
     def _measured(self, annotations: Sequence[Annotation]) -> Metrics:
-        return measure(self.kind, self.examples, annotations, self.thresholds.post, soft=False)
+        return measure(self.output, self.examples, annotations, self.thresholds.post, soft=False)
 
 
 def _flags_are_safe(side: str, figures: Metrics) -> bool:
@@ -99,12 +99,12 @@ def _all_is_safe(side: str, figures: Metrics) -> bool:
 
 
 def choose_margins(
-    teacher: Scorer, student: Scorer, thresholds: Thresholds, sides: dict[str, Side]
+    teacher: Scorer, student: Scorer, thresholds: Thresholds, sides: dict[str, Dataset]
 ) -> tuple[FastTier | None, Metrics]:
     """The narrowest margins that keep the promise on all `sides`, with their figures. None if it does not pay."""
     trials = {
         name: Trial(
-            *(teacher.model.recipe.kind, thresholds, side.examples, teacher(side.texts, side.features, thresholds)),
+            *(teacher.model.recipe.output, thresholds, side.examples, teacher(side.texts, side.features, thresholds)),
             *student.with_margins(side.texts, side.features, thresholds),
         )
         for name, side in sides.items()

@@ -22,9 +22,9 @@ from uncloak.models.scoring.cascade import Cascade
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.training.distil import choose_margins, distil
 from uncloak.models.training.loop import OnEpoch, Trainer
-from uncloak.models.training.samples import Lessons
+from uncloak.models.training.samples import Samples
 from uncloak.models.training.tune_thresholds import reliability, validate
-from uncloak.warehouse.records import SIDES
+from uncloak.warehouse.records import SPLIT_NAMES
 from uncloak.warehouse.storage.atomic import atomic
 
 log = logging.getLogger(__name__)
@@ -46,9 +46,9 @@ def train(
         bundle.save_model(model)
         del model, encoder
         shutil.copytree(job.featurizer, bundle.featurizer)
-        pq.write_table(pq.read_table(job.split, columns=["text_key", "corpus", "split"]), bundle.sides)
+        pq.write_table(pq.read_table(job.split, columns=["text_key", "corpus", "split"]), bundle.splits)
         # Thresholds and figures come from the saved weights, in the arithmetic that will score the crawl.
-        full, validation = bundle.scorer(hardware), job.side("validation")
+        full, validation = bundle.scorer(hardware), job.dataset("validation")
         cascade, gate = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
         if recipe.wants_fast_tier(len(validation.examples)):
             cascade, gate = _with_fast_tier(cascade, job, bundle)
@@ -71,23 +71,23 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
         on_epoch(curve)
 
     for number, stage in enumerate(job.recipe.stages, 1):
-        side = job.proxy_side if stage.objective == "proxy" else job.side
-        lessons = Lessons.from_gold(model, side("train"), job.copies("train"))
+        side = job.proxy_dataset if stage.objective == "proxy" else job.dataset
+        samples = Samples.from_gold(model, side("train"), job.copies("train"))
         validation = side("validation") + job.copies("validation")  # The best epoch is robust too.
         trainer = Trainer(model, hardware, job.checkpoints)
-        record(number, trainer.fit(str(number), stage, lessons, validation, partial(record, number)))
-        if stage.objective == "text" and job.recipe.learns_proxy and (test := job.side("test")).examples:
+        record(number, trainer.fit(str(number), stage, samples, validation, partial(record, number)))
+        if stage.objective == "text" and job.recipe.learns_proxy and (test := job.dataset("test")).examples:
             scorer = Scorer(model, hardware)
             thresholds, _ = validate(scorer, validation.examples, validation.features)
             predictions = scorer(test.texts, test.features, thresholds)
-            baseline["baseline_test"] = measure(job.recipe.kind, test.examples, predictions, thresholds.post)
+            baseline["baseline_test"] = measure(job.recipe.output, test.examples, predictions, thresholds.post)
     return curve, baseline
 
 
 def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade, Metrics]:
     bundle.save_student(distil(job, cascade.full, cascade.thresholds))
     student = bundle.student(cascade.full)
-    sides = {"clean": job.side("validation"), "disguised": job.copies("validation")}
+    sides = {"clean": job.dataset("validation"), "disguised": job.copies("validation")}
     tier, figures = choose_margins(cascade.full, student, cascade.thresholds, sides)
     log.info(
         "The fast tier is %s: it can decide %.0f%% of validation posts",
@@ -102,22 +102,22 @@ def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade
 
 def _with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
     """Measures the held-out sides as the nightly would score them."""
-    kind, threshold = job.recipe.kind, cascade.thresholds.post
+    output, threshold = job.recipe.output, cascade.thresholds.post
     metrics: dict[str, Metrics] = {}
     calibration: dict[str, list[Metrics]] = {}
     robustness: dict[str, dict[str, Metrics]] = {}
-    for split in SIDES[1:]:
-        side, variants = job.side(split), job.copies(split, by_others=True)
+    for split in SPLIT_NAMES[1:]:
+        side, variants = job.dataset(split), job.copies(split, by_others=True)
         if not side.examples:
             continue
         predictions, disguised = ([d.annotation for d in cascade(s.texts, s.features)] for s in (side, variants))
-        metrics[split] = measure(kind, side.examples, predictions, threshold)
+        metrics[split] = measure(output, side.examples, predictions, threshold)
         calibration[split] = reliability(side.examples, predictions)
         originals = dict(zip(side.origins, zip(side.examples, predictions, strict=True), strict=True))
         robustness[split] = robustness_table(
-            kind, threshold, list(zip(variants.posts, disguised, strict=True)), originals
+            output, threshold, list(zip(variants.posts, disguised, strict=True)), originals
         )
         if cascade.fast and split == "test":
             in_full = cascade.full(side.texts, side.features, cascade.thresholds)
-            metrics["full_model_test"] = measure(kind, side.examples, in_full, threshold)
+            metrics["full_model_test"] = measure(output, side.examples, in_full, threshold)
     return replace(manifest, metrics=metrics | manifest.metrics, reliability=calibration, robustness=robustness)

@@ -14,12 +14,12 @@ from tqdm import tqdm
 from uncloak.models.encoders.batch import Batch
 from uncloak.models.families.base import Family
 from uncloak.models.hardware import Hardware, release_freed_memory
-from uncloak.models.job import Side
+from uncloak.models.job import Dataset
 from uncloak.models.metrics.measures import Metrics, headline
 from uncloak.models.recipes.schema import Stage
 from uncloak.models.scoring.scorer import Scorer
-from uncloak.models.training.optimizer import Optimization
-from uncloak.models.training.samples import Lessons
+from uncloak.models.training.optimizer import Optimizer
+from uncloak.models.training.samples import Samples
 from uncloak.models.training.tune_thresholds import validate
 from uncloak.warehouse.storage.atomic import atomic
 
@@ -56,18 +56,18 @@ class Trainer:
         self._saved_at = time.monotonic()
 
     def fit(
-        self, name: str, stage: Stage, lessons: Lessons, validation: Side, on_epoch: OnEpoch | None = None
+        self, name: str, stage: Stage, samples: Samples, validation: Dataset, on_epoch: OnEpoch | None = None
     ) -> list[Metrics]:
         """Run one stage, and leave the model with its best weights. `on_epoch` gets the stage's curve so far."""
         settings = self.model.recipe.train
         seed = f"{settings.seed}:{name}"
-        plan = [lessons.batches(epoch, settings.batch_size, f"{seed}:{epoch}") for epoch in range(stage.epochs)]
+        plan = [samples.batches(epoch, settings.batch_size, f"{seed}:{epoch}") for epoch in range(stage.epochs)]
         self.model.begin(stage, [target for batch in plan[0] for _, target in batch])
-        optimization, progress = Optimization(self.model, stage, sum(map(len, plan)), self.hardware), Progress()
+        optimizer, progress = Optimizer(self.model, stage, sum(map(len, plan)), self.hardware), Progress()
         if self._file(name, "latest").exists():
             saved = torch.load(self._file(name, "latest"), "cpu", weights_only=True)
             progress = Progress(**saved["progress"])
-            optimization.load_state(saved.pop("optimization"))
+            optimizer.load_state(saved.pop("optimization"))
             log.info("Resuming stage %s from step %d", name, progress.step)
         while progress.goes_on(stage):
             epoch = len(progress.epochs)
@@ -75,38 +75,34 @@ class Trainer:
             label = f"Epoch {epoch + 1}/{stage.epochs}"
             for batch in tqdm(batches[done:], label, len(batches), initial=done, leave=False, disable=None):
                 windows, targets = zip(*batch, strict=True)
-                self._step(seed, optimization, progress, Batch(windows, lessons.glyphs, self.hardware.device), targets)
+                self._step(seed, optimizer, progress, Batch(windows, samples.glyphs, self.hardware.device), targets)
                 if time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
-                    self._checkpoint(name, optimization, progress)
-            self._end_epoch(name, optimization, progress, validation, len(batches))
+                    self._checkpoint(name, optimizer, progress)
+            self._end_epoch(name, optimizer, progress, validation, len(batches))
             if on_epoch:
                 on_epoch(progress.epochs)
-        optimization.load_weights(torch.load(self._file(name, f"best-{progress.best_epoch}"), "cpu", weights_only=True))
+        optimizer.load_weights(torch.load(self._file(name, f"best-{progress.best_epoch}"), "cpu", weights_only=True))
         return progress.epochs
 
-    def _step(
-        self, seed: str, optimization: Optimization, progress: Progress, batch: Batch, targets: Sequence[Any]
-    ) -> None:
+    def _step(self, seed: str, optimizer: Optimizer, progress: Progress, batch: Batch, targets: Sequence[Any]) -> None:
         started = time.monotonic()
         # Seeding each step spares the checkpoint the generators' states.
         torch.manual_seed(random.Random(f"{seed}:{progress.step}").getrandbits(32))
-        progress.loss += optimization.step(progress.step, batch, targets)
+        progress.loss += optimizer.step(progress.step, batch, targets)
         progress.step += 1
         if progress.step % RELEASE_EVERY == 0 and self.hardware.device.type == "cpu":
             release_freed_memory()
         progress.seconds += time.monotonic() - started
 
-    def _end_epoch(
-        self, name: str, optimization: Optimization, progress: Progress, validation: Side, steps: int
-    ) -> None:
+    def _end_epoch(self, name: str, optimizer: Optimizer, progress: Progress, validation: Dataset, steps: int) -> None:
         epoch, loss = len(progress.epochs), progress.loss / steps
-        with optimization.averaged():
+        with optimizer.averaged():
             _, metrics = validate(Scorer(self.model, self.hardware), validation.examples, validation.features)
-            quality = headline(self.model.recipe.kind, metrics)
+            quality = headline(self.model.recipe.output, metrics)
             summary = {"train_loss": loss, "seconds": progress.seconds, "validation_headline": quality}
             progress.epochs.append(summary | {f"validation_{key}": value for key, value in metrics.items()})
             if progress.best_epoch == epoch:
-                _save(optimization.weights(), self._file(name, f"best-{epoch}"))
+                _save(optimizer.weights(), self._file(name, f"best-{epoch}"))
         log.info(
             "Stage %s, epoch %d: loss %.4f, validation F1 %.2f, %.0f s",
             name,
@@ -116,12 +112,12 @@ class Trainer:
             progress.seconds,
         )
         progress.loss = progress.seconds = 0.0
-        self._checkpoint(name, optimization, progress)
+        self._checkpoint(name, optimizer, progress)
         for superseded in set(range(epoch)) - {progress.best_epoch}:
             self._file(name, f"best-{superseded}").unlink(missing_ok=True)
 
-    def _checkpoint(self, name: str, optimization: Optimization, progress: Progress) -> None:
-        _save({"progress": asdict(progress), "optimization": optimization.state()}, self._file(name, "latest"))
+    def _checkpoint(self, name: str, optimizer: Optimizer, progress: Progress) -> None:
+        _save({"progress": asdict(progress), "optimization": optimizer.state()}, self._file(name, "latest"))
         self._saved_at = time.monotonic()
 
     def _file(self, name: str, which: str) -> Path:

@@ -18,7 +18,7 @@ from uncloak.warehouse.errors import UncloakError
 AVERAGE_EVERY = 4
 
 
-class Optimization:
+class Optimizer:
     def __init__(self, model: Family, stage: Stage, steps: int, hardware: Hardware) -> None:
         self.model, self.steps, self.hardware = model, steps, hardware
         self.settings = model.recipe.train

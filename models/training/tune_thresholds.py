@@ -26,17 +26,19 @@ def validate(scorer: Scorer, examples: Sequence[Example], features: Features) ->
         return max(_GRID, key=quality)  # A tie goes to the one nearest 0.5.
 
     def at_item_threshold(item: float) -> float:
-        return headline(recipe.kind, measure(recipe.kind, examples, predict(Thresholds(item=item)), 0.5, soft=False))
+        return headline(
+            recipe.output, measure(recipe.output, examples, predict(Thresholds(item=item)), 0.5, soft=False)
+        )
 
     if recipe.train.tune_thresholds:
         logits = np.array([logit(prediction.score or 0) for prediction in predict(chosen)])
         slope, shift = platt(logits, np.array([bool(example.gold.score) for example in examples]))
         if slope <= 1e-3:  # A ranking is never turned upside down.
             slope, shift = 1.0, 0.0
-        chosen = Thresholds(0.5, 0.5 if recipe.kind == "labels" else best(at_item_threshold), slope, shift)
+        chosen = Thresholds(0.5, 0.5 if recipe.output == "labels" else best(at_item_threshold), slope, shift)
         predictions = predict(chosen)
         chosen = replace(chosen, post=best(lambda post: label_metrics(examples, predictions, post)["post_macro_f1"]))
-    return chosen, measure(recipe.kind, examples, predict(chosen), chosen.post)
+    return chosen, measure(recipe.output, examples, predict(chosen), chosen.post)
 
 
 def platt(logits: Array, gold: Array) -> tuple[float, float]:

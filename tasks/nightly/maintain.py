@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 @step
-def tidy(settings: Settings) -> None:
+def maintain(settings: Settings) -> None:
     """Apply the retention setting, then merge small files. The caller holds the warehouse lock."""
     warehouse = Warehouse(settings.home)
     if settings.retain_days is not None:

@@ -38,7 +38,7 @@ class Outcome:
     failure: UncloakError | None = None
 
 
-class Shift:
+class ModelRun:
     def __init__(self, version: Version, backlog: Backlog, settings: Settings) -> None:
         self.version, self.backlog, self.outcome = version, backlog, Outcome(version)
         self._settings = settings

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from uncloak.tasks.nightly import shards
 from uncloak.tasks.nightly.faults import failure
-from uncloak.tasks.nightly.model_run import Outcome, Shift
+from uncloak.tasks.nightly.model_run import ModelRun, Outcome
 from uncloak.tasks.nightly.workers import Workers, workers
 from uncloak.tasks.registry.versions import Version
 from uncloak.tasks.step import step
@@ -34,7 +34,7 @@ def score_backlogs(
     """Give each version its missing rows. One that fails does not hold up the others."""
     warehouse = Warehouse(settings.home)
     shifts = [
-        Shift(version, Backlog(warehouse, route, scope, run_id), settings)
+        ModelRun(version, Backlog(warehouse, route, scope, run_id), settings)
         for version, route in zip(versions, _routes(versions), strict=True)
     ]
     if waiting := [shift for shift in shifts if shift.backlog.fresh]:
@@ -89,7 +89,7 @@ def _routes(versions: Sequence[Version]) -> list[Route]:
     return [Route(each.name, each.number, each.languages, covered, each.reads_bio) for each in versions]
 
 
-def _take_turns(waiting: list[Shift], pool: Workers, deadline: float) -> None:
+def _take_turns(waiting: list[ModelRun], pool: Workers, deadline: float) -> None:
     """Each model gets an equal share of the time that is left. What one does not need goes to the others."""
     while waiting:
         waiting.sort(key=lambda shift: shift.backlog.fresh)

@@ -20,16 +20,16 @@ from uncloak.models.encoders.backbone import fit_to_backbone
 from uncloak.models.job import Job, Lineage
 from uncloak.tasks.prepare.extra_texts import unlabelled_texts
 from uncloak.tasks.prepare.lexicon import shapes_for
-from uncloak.tasks.prepare.split import on_side
+from uncloak.tasks.prepare.split import in_split
 from uncloak.tasks.request import Plan
 from uncloak.tasks.step import step
 from uncloak.warehouse.datasets.data_check import check_data
 from uncloak.warehouse.datasets.splits import balance
-from uncloak.warehouse.inputs.examples import read_examples, read_lexicon, read_variants, variant_table
-from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.inputs.examples import extra_text_table, read_examples, read_extra_texts, read_lexicon
+from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 from uncloak.warehouse.inputs.windows import Features, glyph_table
 from uncloak.warehouse.licences import strictest
-from uncloak.warehouse.records import Array, Example, Variant
+from uncloak.warehouse.records import Array, Example, ExtraText
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Ref, Warehouse
@@ -77,7 +77,7 @@ def materialize_features(
     disguised = warehouse.materialize(
         FEATURES,
         (inputs, variants.fingerprint),
-        lambda: _rows(featurizer(), _texts(read_variants(variants.path))),
+        lambda: _rows(featurizer(), _texts(read_extra_texts(variants.path))),
     )
     glyphs = (
         warehouse.materialize(GLYPHS, (features.fingerprint, disguised.fingerprint), draw) if wanted.glyphs else None
@@ -99,7 +99,7 @@ def write_job(
     log.info("Posts: %s", ", ".join(f"{count:,} {side}" for side, count in lineage.sizes.items()))
     log.info("Data check: %s", ", ".join(f"{name} {count:,}" for name, count in lineage.data_check.items()))
     with atomic(folder) as draft:
-        job, assets = Job(draft), Assets(Job(draft).featurizer)
+        job, assets = Job(draft), FeaturizerFiles(Job(draft).featurizer)
         job.featurizer.mkdir(parents=True)
         job.describe(plan.recipe, lineage)
         _learn(plan, tokenizer, prepared.split, prepared.lexicon, settings).save(assets)
@@ -108,26 +108,26 @@ def write_job(
             shutil.copyfile(ref.path, places.get(name) or getattr(job, name))
         if proxy:
             job.proxy.write_text(json.dumps(proxy.labels))
-        if unlabelled := unlabelled_texts(plan.recipe, examples, read_variants(job.variants), settings):
+        if unlabelled := unlabelled_texts(plan.recipe, examples, read_extra_texts(job.variants), settings):
             _write_unlabelled(job, unlabelled)
 
 
-def _write_unlabelled(job: Job, texts: Sequence[Variant]) -> None:
+def _write_unlabelled(job: Job, texts: Sequence[ExtraText]) -> None:
     featurizer = Featurizer.load(job.recipe.features, job.featurizer)
-    VARIANTS.write_version(variant_table(texts, ()), job.unlabelled)
+    VARIANTS.write_version(extra_text_table(texts, ()), job.unlabelled)
     FEATURES.write_version(_rows(featurizer, _texts(texts)), job.unlabelled_features)
     if job.recipe.features.glyphs:
-        GLYPHS.write_version(glyph_table(featurizer.tables.glyphs), Assets(job.featurizer).glyphs)
+        GLYPHS.write_version(glyph_table(featurizer.tables.glyphs), FeaturizerFiles(job.featurizer).glyphs)
 
 
 def _learn(plan: Plan, tokenizer: Tokenizer, split: Ref, lexicon: Ref, settings: Settings) -> Featurizer:
-    train = [example.text for example in on_side(read_examples(split.path), "train")]
+    train = [example.text for example in in_split(read_examples(split.path), "train")]
     return Featurizer.learn(
         plan.recipe.features, tokenizer, read_lexicon(lexicon.path), shapes_for(plan.recipe, settings), train
     )
 
 
-def _texts(variants: Sequence[Variant]) -> list[Example]:
+def _texts(variants: Sequence[ExtraText]) -> list[Example]:
     return [variant.example for variant in variants]
 
 
@@ -151,6 +151,6 @@ def _lineage(plan: Plan, prepared: Prepared, examples: Sequence[Example], proxy:
         sizes=dict(Counter(str(example.split) for example in examples)),
         balance=balance(examples),
         data_check=check_data(examples, Features.read(prepared.features.path, {})),
-        languages=sorted({example.lang or plan.recipe.lang for example in on_side(examples, "train")}),
+        languages=sorted({example.lang or plan.recipe.lang for example in in_split(examples, "train")}),
         proxy_totals=proxy.totals if proxy else {},
     )

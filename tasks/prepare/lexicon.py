@@ -9,7 +9,7 @@ from uncloak.lexicon_builder.build.hsd import hated_speech_dictionary
 from uncloak.lexicon_builder.build.reclaimable import reclaimable_terms
 from uncloak.lexicon_builder.build.word_lists import PARTS, character_parts
 from uncloak.models.recipes.schema import Recipe
-from uncloak.tasks.prepare.split import on_side
+from uncloak.tasks.prepare.split import in_split
 from uncloak.tasks.request import Plan
 from uncloak.tasks.step import step
 from uncloak.warehouse.inputs.examples import lexicon_table, read_examples
@@ -30,7 +30,7 @@ def build_lexicon(plan: Plan, split: Ref, settings: Settings) -> Ref:
 
     def build() -> pa.Table:
         examples = read_examples(split.path)
-        train = on_side(examples, "train")
+        train = in_split(examples, "train")
         slurs = reclaimable_terms(examples, *origin, has_list=bool(recipe.lexicon.files)) if recipe.reclaims else []
         mined = hated_speech_dictionary(train, *origin) if recipe.lexicon.hsd else []
         terms = [*mined, *gazetteer([*listed, *slurs], train)]

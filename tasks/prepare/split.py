@@ -13,15 +13,15 @@ from uncloak.tasks.request import Plan, check_corpora
 from uncloak.tasks.step import step
 from uncloak.warehouse.datasets.corpora import load_corpus
 from uncloak.warehouse.datasets.own_file import read_labelled
-from uncloak.warehouse.datasets.splits import assign_sides
+from uncloak.warehouse.datasets.splits import assign_splits
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.inputs.examples import split_table, text_key
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.review.reviews import reviewed_examples
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.migrations import migrate
 from uncloak.warehouse.storage.store import Ref, Warehouse
+from uncloak.warehouse.tables.migrations import migrate
 from uncloak.warehouse.tables.training import SPLITS
 
 log = logging.getLogger(__name__)
@@ -32,11 +32,11 @@ SPLIT_VERSION = 1
 
 def labelled_posts(corpus: str, data: str | None, recipe: Recipe, settings: Settings) -> list[Example]:
     if data:
-        return read_labelled(Path(data), recipe.kind, context=recipe.reclaims)
+        return read_labelled(Path(data), recipe.output, context=recipe.reclaims)
     check_corpora(corpus, recipe)
     examples = load_corpus(corpus, settings)
-    if lacking := {example.corpus for example in examples if not example.gold.has(recipe.kind)}:
-        raise UncloakError(f"The corpus {min(lacking)} has no {recipe.kind}, which this model needs.")
+    if lacking := {example.corpus for example in examples if not example.gold.has(recipe.output)}:
+        raise UncloakError(f"The corpus {min(lacking)} has no {recipe.output}, which this model needs.")
     return examples
 
 
@@ -44,14 +44,14 @@ def labelled_posts(corpus: str, data: str | None, recipe: Recipe, settings: Sett
 def split_posts(plan: Plan, settings: Settings) -> Ref:
     recipe, warehouse = plan.recipe, Warehouse(settings.home)
     examples = labelled_posts(recipe.corpus, plan.request.data, recipe, settings)
-    reviewed = [] if recipe.reclaims else reviewed_examples(warehouse, recipe.lang, recipe.kind)
+    reviewed = [] if recipe.reclaims else reviewed_examples(warehouse, recipe.lang, recipe.output)
     shares = {key: value for key, value in asdict(recipe.split).items() if recipe.split.folds or "fold" not in key}
-    series = fingerprint(recipe.corpus, recipe.lang, recipe.kind, shares)
+    series = fingerprint(recipe.corpus, recipe.lang, recipe.output, shares)
     migrate(warehouse)
 
     def build() -> pa.Table:
         earlier = warehouse.scan(SPLITS).filter(pl.col("series") == series).select("text_key", "split").collect()
-        placed = assign_sides(examples, recipe.split, dict(earlier.iter_rows()))
+        placed = assign_splits(examples, recipe.split, dict(earlier.iter_rows()))
         if len({example.gold.score for example in placed if example.split == "train"}) < 2:
             raise UncloakError("The training posts are all hateful or all harmless. A model needs some of each.")
         if len(placed) < len(examples):
@@ -70,5 +70,5 @@ def _corrected(placed: list[Example], reviewed: list[Example]) -> list[Example]:
     return [*(example for example in placed if not learnt or text_key(example.text) not in learnt), *learnt.values()]
 
 
-def on_side(examples: Iterable[Example], split: str) -> list[Example]:
+def in_split(examples: Iterable[Example], split: str) -> list[Example]:
     return [example for example in examples if example.split == split]

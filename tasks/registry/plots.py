@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from uncloak.warehouse.records import SIDES
+from uncloak.warehouse.records import SPLIT_NAMES
 
 
 def curves(curve: Sequence[Mapping[str, float]], metrics: Sequence[str]) -> Figure:
@@ -26,7 +26,7 @@ def split_balance(balance: Mapping[str, Mapping[str, float]]) -> Figure:
     rows = {row: shares for row, shares in balance.items() if max(shares.values()) >= 0.5}
     figure = Figure(figsize=(8, 1.2 + 0.35 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    for place, side in enumerate(side for side in SIDES if any(side in shares for shares in rows.values())):
+    for place, side in enumerate(side for side in SPLIT_NAMES if any(side in shares for shares in rows.values())):
         axes.barh(np.arange(len(rows)) + 0.28 * (place - 1), [s[side] for s in rows.values()], 0.28, label=side)
     axes.set_yticks(range(len(rows)), list(rows))
     axes.set(title="Balance of the split", xlabel="% of the side's posts")

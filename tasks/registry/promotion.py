@@ -34,7 +34,7 @@ class Decision:
     reason: str
 
 
-def judge(version: Version, registry: Registry, settings: Settings) -> Decision:
+def check_promotion(version: Version, registry: Registry, settings: Settings) -> Decision:
     """What cannot be compared is not promoted."""
     try:
         champion = registry.find(version.name)
@@ -45,7 +45,7 @@ def judge(version: Version, registry: Registry, settings: Settings) -> Decision:
 
 def _against(champion: Version, version: Version, registry: Registry, settings: Settings) -> Decision:
     old, new = (Bundle(registry.bundle_folder(each)) for each in (champion, version))
-    same_output = (old.recipe.kind, champion.reads_bio) == (new.recipe.kind, version.reads_bio)
+    same_output = (old.recipe.output, champion.reads_bio) == (new.recipe.output, version.reads_bio)
     if not same_output or not set(champion.languages) <= set(version.languages):
         raise UncloakError(f"It gives {_task(version, new)}, and {champion} gives {_task(champion, old)}.")
     if _network(old) == _network(new):
@@ -56,7 +56,7 @@ def _against(champion: Version, version: Version, registry: Registry, settings: 
         log.info("Comparing %s with %s on %d posts", version, champion, len(examples) + len(probes))
         outcomes = (_outcomes(bundle, examples, probes, settings) for bundle in (old, new))
         on_slice, on_probes = zip(*outcomes, strict=True)
-        comparisons = [compare_headline(new.recipe.kind, examples, *on_slice)]
+        comparisons = [compare_headline(new.recipe.output, examples, *on_slice)]
         if probes:
             comparisons.append(compare("harmless identity mentions left alone", ["post_accuracy"], probes, *on_probes))
         if losses := [comparison for comparison in comparisons if comparison.lost]:
@@ -78,7 +78,7 @@ def frozen_slice(old: Bundle, new: Bundle, warehouse: Warehouse) -> list[Example
     added only where few of those are left.
     """
     elsewhere = [("split", "!=", "validation")]
-    barred = {key for b in (old, new) for key in pq.read_table(b.sides, filters=elsewhere)["text_key"].to_pylist()}
+    barred = {key for b in (old, new) for key in pq.read_table(b.splits, filters=elsewhere)["text_key"].to_pylist()}
     chosen: dict[str, Example] = {}
     for bundle in (old, new):
         split = warehouse.root / SPLITS.name / bundle.manifest.lineage.files["split"]
@@ -122,5 +122,5 @@ def _network(bundle: Bundle) -> object:
 
 
 def _task(version: Version, bundle: Bundle) -> str:
-    output = "reclaimed use" if version.reads_bio else bundle.recipe.kind
+    output = "reclaimed use" if version.reads_bio else bundle.recipe.output
     return f"{output} for {', '.join(version.languages)}"

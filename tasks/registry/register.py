@@ -9,7 +9,7 @@ from uncloak.models.metrics.measures import Metrics
 from uncloak.models.training.operating_point import OperatingPoint
 from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.champions import CALIBRATION, TARGET_PRECISION, Champions
-from uncloak.tasks.registry.promotion import Decision, judge
+from uncloak.tasks.registry.promotion import Decision, check_promotion
 from uncloak.tasks.registry.versions import CHALLENGER, CHAMPION
 from uncloak.tasks.step import step
 from uncloak.warehouse.settings import Settings
@@ -36,7 +36,7 @@ def register_bundle(folder: Path, name: str, settings: Settings) -> Registered:
         champions.hold(version, "Its comparison with the champion has not finished.")
         if point := OperatingPoint.of(bundle):
             registry.tag(version, {TARGET_PRECISION: f"{point.target:g}", CALIBRATION: str(point)})
-        decision = judge(version, registry, settings)
+        decision = check_promotion(version, registry, settings)
         (champions.promote if decision.promoted else champions.hold)(version, decision.reason)
     log.info("Registered %s as %s. %s", version, CHAMPION if decision.promoted else CHALLENGER, decision.reason)
     return Registered(name, version.number, bundle.manifest.lineage.licence, bundle.manifest.metrics, decision)

@@ -23,7 +23,7 @@ from uncloak.tasks.registry import plots
 from uncloak.tasks.registry.versions import Registry, Version
 from uncloak.tasks.servers.environment import LOOPBACK, PREFECT_PORT
 from uncloak.tasks.serving import signature
-from uncloak.warehouse.inputs.featurizer_files import Assets
+from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 
 _REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "torch", "transformers")
 
@@ -91,10 +91,10 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
     log_curve(manifest.curve)
     mlflow.log_metrics({f"{side}_{k}": v for side, metrics in manifest.metrics.items() for k, v in metrics.items()})
     mlflow.log_metrics({f"threshold_{kind}": value for kind, value in asdict(manifest.thresholds).items()})
-    mlflow.log_figure(plots.curves(manifest.curve, HEADLINE[recipe.kind]), "plots/curves.png")
+    mlflow.log_figure(plots.curves(manifest.curve, HEADLINE[recipe.output]), "plots/curves.png")
     _log_checks(manifest)
-    mlflow.log_artifact(str(Assets(bundle.featurizer).lexicon), "lexicon")
-    mlflow.log_artifact(str(bundle.sides), "split")
+    mlflow.log_artifact(str(FeaturizerFiles(bundle.featurizer).lexicon), "lexicon")
+    mlflow.log_artifact(str(bundle.splits), "split")
     mlflow.set_tag("hardware", manifest.hardware)
     logged = mlflow.pyfunc.log_model(
         name=name.replace("+", "-"),

@@ -1,4 +1,4 @@
-"""Publishes the morning report: as a file, in MLflow, and as a link on the flow run."""
+"""Publishes the report: as a file, in MLflow, and as a link on the flow run."""
 
 import logging
 from pathlib import Path
@@ -29,7 +29,7 @@ def publish_report(settings: Settings) -> Path:
     client.set_terminated(run_id)
     # A browser does not follow a link from a web page to a file, so it goes to MLflow's copy.
     link = f"{_mlflow_ui(settings)}/#/experiments/{experiment}/runs/{run_id}/artifacts/report/{path.name}"
-    create_link_artifact(link, "The morning report", key="morning-report", description=f"Also at `{path}`")
+    create_link_artifact(link, "The report", key="morning-report", description=f"Also at `{path}`")
     return path
 
 

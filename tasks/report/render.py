@@ -1,4 +1,4 @@
-"""Writes the morning report: one HTML file that runs no script and loads nothing."""
+"""Writes the report: one HTML file that runs no script and loads nothing."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -11,7 +11,7 @@ from uncloak.tasks.registry.champions import CALIBRATION, PROMOTION
 from uncloak.tasks.registry.versions import CHALLENGER, Registry, Version
 from uncloak.tasks.report.highlight import pieces
 from uncloak.warehouse.review.term_proposals import pending_proposals
-from uncloak.warehouse.scores.report_figures import Morning
+from uncloak.warehouse.scores.report_figures import ReportFigures
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
@@ -31,27 +31,27 @@ def write_report(settings: Settings) -> Path:
 
 def _render(settings: Settings, now: datetime) -> str:
     warehouse, registry = Warehouse(settings.home), Registry(settings)
-    morning = Morning(warehouse, settings.zone)
+    figures = ReportFigures(warehouse, settings.zone)
     environment = Environment(
         loader=PackageLoader("uncloak.tasks.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format, "pieces": pieces}
     return environment.get_template("report.html").render(
         now=now,
-        morning=morning,
+        figures=figures,
         proposals=pending_proposals(warehouse).to_dicts(),
-        models=[_model(version, registry, morning) for version in registry.champions()],
+        models=[_model(version, registry, figures) for version in registry.champions()],
     )
 
 
-def _model(champion: Version, registry: Registry, morning: Morning) -> dict[str, Any]:
+def _model(champion: Version, registry: Registry, figures: ReportFigures) -> dict[str, Any]:
     tags, challenger = registry.tags(champion), registry.find(f"{champion.name}@{CHALLENGER}")
     waiting = challenger is not None and challenger.number > champion.number
     return {
         "version": champion,
         "calibration": tags.get(CALIBRATION),
         "expected": {} if champion.reads_bio else expected_precision(registry.metrics(champion)),
-        "change": morning.change(champion.name, champion.number),
+        "change": figures.change(champion.name, champion.number),
         "promotion": tags.get(PROMOTION),
         "challenger": (challenger, registry.tags(challenger).get(PROMOTION)) if challenger and waiting else None,
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from uncloak.tasks.servers import temporary_prefect as temporary_server
+from uncloak.tasks.servers import temporary_prefect
 from uncloak.warehouse.settings import Settings
 
 LOOPBACK = "127.0.0.1"
@@ -57,8 +57,8 @@ def wake_prefect() -> None:
 
 def _temporary_url(settings: Settings) -> str:
     global _temporary_port
-    _temporary_port = temporary_server.reserve(LOOPBACK, settings.home.logs / "temporary-prefect.log")
-    os.environ.setdefault("PREFECT_API_REQUEST_TIMEOUT", str(temporary_server.STARTUP_SECONDS))
+    _temporary_port = temporary_prefect.reserve(LOOPBACK, settings.home.logs / "temporary-prefect.log")
+    os.environ.setdefault("PREFECT_API_REQUEST_TIMEOUT", str(temporary_prefect.STARTUP_SECONDS))
     os.environ.setdefault("PREFECT_UI_URL", f"http://{LOOPBACK}:{PREFECT_PORT}")  # Where `uncloak up` shows its runs.
     return f"http://{LOOPBACK}:{_temporary_port}/api"
 

@@ -25,7 +25,7 @@ def calibrate_bundle(version: Version, precision: float, out: Path, settings: Se
     if version.reads_bio:
         raise UncloakError(f"{version} scores reclaimed use, and review sheets only say what is hateful.")
     bundle = Bundle(Registry(settings).bundle_folder(version))
-    learned = pq.read_table(bundle.sides, filters=[("split", "=", "train"), ("corpus", "=", reviews.CORPUS)])
+    learned = pq.read_table(bundle.splits, filters=[("split", "=", "train"), ("corpus", "=", reviews.CORPUS)])
     sample = reviews.random_sample(Warehouse(settings.home), version.languages, set(learned["text_key"].to_pylist()))
     scores = np.array([prediction.score or 0 for prediction in predict(bundle, sample, settings)])
     hateful = np.array([bool(example.gold.score) for example in sample])

@@ -9,15 +9,15 @@ from scipy import stats
 
 from uncloak.models.bundle import Manifest
 from uncloak.models.metrics.measures import Metrics, headline, macro_f1
-from uncloak.warehouse.records import Kind
+from uncloak.warehouse.records import Output
 
 
-def summarise(kind: Kind, runs: Sequence[Manifest]) -> dict[str, Metrics]:
+def summarise(output: Output, runs: Sequence[Manifest]) -> dict[str, Metrics]:
     """Mean and standard deviation of the test figures, with a row for always answering the commoner class."""
-    rows = {"model": [headline(kind, run.metrics["test"]) for run in runs]}
+    rows = {"model": [headline(output, run.metrics["test"]) for run in runs]}
     if all("baseline_test" in run.metrics for run in runs):
-        rows["baseline"] = [headline(kind, run.metrics["baseline_test"]) for run in runs]
-    if kind == "labels":
+        rows["baseline"] = [headline(output, run.metrics["baseline_test"]) for run in runs]
+    if output == "labels":
         rows["majority"] = list(map(_majority_f1, runs))
     summary = {name: {"runs": len(runs), "mean_f1": fmean(f1), "spread": stdev(f1)} for name, f1 in rows.items()}
     if "baseline" in rows:

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 from uncloak.models.hardware import Hardware
 from uncloak.models.metrics.measures import measure
 from uncloak.tasks.predictor import Predictor
-from uncloak.tasks.prepare.split import labelled_posts, on_side
+from uncloak.tasks.prepare.split import in_split, labelled_posts
 from uncloak.tasks.registry.versions import Registry
 from uncloak.warehouse.datasets.own_file import OWN_CORPUS
 from uncloak.warehouse.datasets.suites import cloaked_forms
@@ -33,8 +33,8 @@ def evaluate(model: str, corpus: str | None, data: str | None, settings: Setting
         examples = read_examples(split)
     else:
         raise UncloakError(f"The labelled posts of {version} are not in this warehouse. Give --data or --corpus.")
-    examples = on_side(examples, "test") or examples
-    trained = set(pq.read_table(predictor.bundle.sides, filters=[("split", "=", "train")])["text_key"].to_pylist())
+    examples = in_split(examples, "test") or examples
+    trained = set(pq.read_table(predictor.bundle.splits, filters=[("split", "=", "train")])["text_key"].to_pylist())
     unseen = {place: example for place, example in enumerate(examples) if text_key(example.text) not in trained}
     if not unseen:
         raise UncloakError(f"{version} was trained on all of these posts, so they cannot measure it.")
@@ -44,6 +44,6 @@ def evaluate(model: str, corpus: str | None, data: str | None, settings: Setting
             forms.setdefault(f"{form}_", []).append(example)
     figures = {"model": str(version), "posts": len(unseen), "left_out_as_trained_on": len(examples) - len(unseen)}
     for prefix, posts in forms.items():
-        metrics = measure(recipe.kind, posts, predictor.predict(posts), predictor.thresholds.post)
+        metrics = measure(recipe.output, posts, predictor.predict(posts), predictor.thresholds.post)
         figures |= {prefix + name: value for name, value in metrics.items()}
     return figures

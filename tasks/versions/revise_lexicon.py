@@ -16,13 +16,13 @@ from uncloak.lexicon_builder.mining.sample import mine_crawl
 from uncloak.models.bundle import Bundle
 from uncloak.models.metrics.measures import measure
 from uncloak.models.training.operating_point import trained_post
-from uncloak.tasks.prepare.split import on_side
+from uncloak.tasks.prepare.split import in_split
 from uncloak.tasks.registry.promotion import predict
 from uncloak.tasks.step import step
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import lexicon_table, read_examples, read_lexicon
-from uncloak.warehouse.inputs.featurizer_files import Assets
-from uncloak.warehouse.records import SIDES, Entry, Example
+from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
+from uncloak.warehouse.records import SPLIT_NAMES, Entry, Example
 from uncloak.warehouse.review.term_proposals import accepted_terms, decisions
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 def lexicon_of(bundle: Bundle) -> list[Entry]:
-    return read_lexicon(Assets(bundle.featurizer).lexicon)
+    return read_lexicon(FeaturizerFiles(bundle.featurizer).lexicon)
 
 
 @step
@@ -69,12 +69,12 @@ def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
             "The decisions are kept, and its next training takes them up."
         )
     examples = read_examples(split)
-    entries = _counted(entries, bundle, on_side(examples, "train"))
+    entries = _counted(entries, bundle, in_split(examples, "train"))
     lexicon = warehouse.materialize(LEXICONS, entries, lambda: lexicon_table(entries))
     fingerprints, files = {"lexicon": lexicon.fingerprint}, {"lexicon": lexicon.path.name}
     lineage = replace(lineage, fingerprints=lineage.fingerprints | fingerprints, files=lineage.files | files)
     with bundle.derive(out) as copy:
-        shutil.copyfile(lexicon.path, Assets(copy.featurizer).lexicon)
+        shutil.copyfile(lexicon.path, FeaturizerFiles(copy.featurizer).lexicon)
         copy.manifest = replace(copy.manifest, lineage=lineage, files=copy.checksums())
         copy.seal(copy.manifest)  # The predictor loads only a whole bundle.
         _measure(copy, examples, settings)
@@ -86,7 +86,7 @@ def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> 
     recipe, had = bundle.recipe, {(entry.form, entry.term) for entry in lexicon_of(bundle)}
     new = gazetteer([entry for entry in entries if (entry.form, entry.term) not in had], train)
     if recipe.features.disguises:
-        shapes = json.loads(Assets(bundle.featurizer).shapes.read_bytes())
+        shapes = json.loads(FeaturizerFiles(bundle.featurizer).shapes.read_bytes())
         words = everyday_words(new, shapes, train, recipe.lang, recipe.corpus, bundle.manifest.lineage.licence)
         new += [word for word in words if (word.form, word.term) not in had]
     return [*(entry for entry in entries if (entry.form, entry.term) in had), *new]
@@ -95,8 +95,8 @@ def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> 
 def _measure(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> None:
     if bundle.recipe.features.phrases:  # The network reads the terms, so none of its figures still holds.
         bundle.manifest = replace(bundle.manifest, metrics={}, reliability={}, robustness={})
-    for side in SIDES[1:]:
-        if posts := on_side(examples, side):
+    for side in SPLIT_NAMES[1:]:
+        if posts := in_split(examples, side):
             log.info("Measuring %s on %d %s posts", bundle.manifest.lineage.name, len(posts), side)
             predictions = predict(bundle, posts, settings)
-            bundle.manifest.metrics[side] = measure(bundle.recipe.kind, posts, predictions, trained_post(bundle))
+            bundle.manifest.metrics[side] = measure(bundle.recipe.output, posts, predictions, trained_post(bundle))

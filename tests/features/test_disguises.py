@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from uncloak.features.augment.disguiser import Cloaker
+from uncloak.features.augment.disguiser import Disguiser
 from uncloak.features.lang.zh.shapes import build_shapes
 from uncloak.features.matching.matcher import Matcher
 from uncloak.lexicon_builder.build.everyday import everyday_words
@@ -130,14 +130,14 @@ def test_offsets_slice_the_original_whatever_the_neighbours(texts):
     [("zh", "那个 Tom 和他妈妈真是蠢猪，对吧", "蠢猪"), ("vi", "Thằng đó khốn nạn quá, phải không", "khốn nạn")],
 )
 def test_every_kind_changes_the_post_and_its_gold_follows(lang, text, insult):
-    cloaker, start = Cloaker(lang, shapes()), text.index(insult)
+    disguiser, start = Disguiser(lang, shapes()), text.index(insult)
     span, comma = (
         Span.of(text, start, start + len(insult)),
         Span.of(text, *[text.replace("，", ",").index(",") + n for n in (0, 1)]),
     )
     example = Example(text, Annotation(1.0, (span,), (Quad(comma, span, ("others",), True),)), "own")
-    for kind in cloaker.cloaks:
-        copies = [cloaker.disguise(example, [], kind, Random(seed)) for seed in range(20)]
+    for kind in disguiser.disguise_kinds:
+        copies = [disguiser.disguise(example, [], kind, Random(seed)) for seed in range(20)]
         assert any(copy.text != text for copy in copies), kind
         for copy in copies:
             assert all(each.text and copy.text[each.start : each.end] == each.text for each in copy.gold.all_spans())

@@ -27,7 +27,7 @@ from support.jobs import request
 from uncloak.flows import score
 from uncloak.flows.score import score_posts
 from uncloak.flows.train import train_model
-from uncloak.tasks.nightly import model_run as shift
+from uncloak.tasks.nightly import model_run
 from uncloak.tasks.nightly import score as scoring
 from uncloak.tasks.predictor import Audit, Predictor
 from uncloak.tasks.registry.versions import Registry
@@ -83,7 +83,7 @@ def crawl(settings):
 def dated(settings, warehouse, trained, monkeypatch):
     """Puts `DATED` in the inbox, to be scored in several shards. Returns the check that it was, exactly once."""
     (settings.inbox / "dated.csv").write_text(DATED, "utf-8")
-    monkeypatch.setattr(shift, "SHARD_POSTS", 10)
+    monkeypatch.setattr(model_run, "SHARD_POSTS", 10)
 
     def finished(**among):
         found, unbroken = (scores(each).filter(True, **among) for each in (warehouse, Warehouse(Home(trained))))
@@ -188,9 +188,9 @@ def test_mistakes_store_nothing(crawl, warehouse, tmp_path, monkeypatch):
 
 def test_a_budget_is_shared_and_goes_to_the_newest_posts(dated, warehouse, seen, monkeypatch, quick):
     start = time.time()
-    for module in (shift, scoring):  # A post takes an hour.
+    for module in (model_run, scoring):  # A post takes an hour.
         monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: start + 30 + 3600 * len(seen)))
-    monkeypatch.setattr(shift, "SMALLEST_SHARD", 1)
+    monkeypatch.setattr(model_run, "SMALLEST_SHARD", 1)
     score_posts(budget_minutes=12 * 60)
     assert set(scores(warehouse)["post_id"]) == {f"{lang}{day}" for lang in ("vi", "zh") for day in range(25, 31)}
     assert [model["backlog"] for model in last_night(warehouse)["models"]] == [24, 24]
@@ -217,7 +217,7 @@ def test_a_failed_audit_turns_the_fast_tier_off(crawl, warehouse, monkeypatch, q
 def test_dask_gives_the_same_rows_although_a_worker_is_killed(dated, monkeypatch, quick):
     monkeypatch.setenv("UNCLOAK_DASK", "2")
     monkeypatch.setenv("UNCLOAK_MODELS", "zh-hate")
-    monkeypatch.setattr(shift, "SHARD_POSTS", 3)
+    monkeypatch.setattr(model_run, "SHARD_POSTS", 3)
     hosts, commit = set(), Backlog.commit
 
     def kill_a_worker_then_commit(self, rows):
@@ -248,10 +248,10 @@ def test_a_scheduler_that_does_not_answer(crawl, monkeypatch):
 KILLED_WHILE_WRITING = """
 import os, signal
 from uncloak.flows.score import score_posts
-from uncloak.tasks.nightly import model_run as shift
+from uncloak.tasks.nightly import model_run
 from uncloak.warehouse.storage.spec import TableSpec
 
-shift.SHARD_POSTS, write, written = 10, TableSpec.write, []
+model_run.SHARD_POSTS, write, written = 10, TableSpec.write, []
 
 def write_half_and_die(spec, table, path):
     write(spec, table, path)
@@ -286,7 +286,7 @@ def test_a_disk_that_fills_at_every_step(dated, warehouse, monkeypatch, quick):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     monkeypatch.setattr(TableSpec, "write", write_until_full)
-    monkeypatch.setattr(shift, "SHARD_POSTS", 20)
+    monkeypatch.setattr(model_run, "SHARD_POSTS", 20)
     for runs in count():
         room = 1 + runs // 3
         try:

@@ -14,7 +14,7 @@ from support.jobs import request
 from uncloak.flows.lexicon import refresh_lexicon
 from uncloak.flows.score import score_posts
 from uncloak.flows.train import export_features, register_model, train_model
-from uncloak.models.training.optimizer import Optimization
+from uncloak.models.training.optimizer import Optimizer
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.versions.evaluate import evaluate
 from uncloak.warehouse.errors import UncloakError
@@ -80,8 +80,8 @@ def test_retraining_reuses_its_steps_and_a_mistake_stores_nothing(train, warehou
 
 
 def test_interrupted_training_continues_its_run(train, settings, monkeypatch):
-    steps, step = [], Optimization.step
-    monkeypatch.setattr(Optimization, "step", lambda *a: steps.append(a[1]) or (1 / 0 if len(steps) == 6 else step(*a)))
+    steps, step = [], Optimizer.step
+    monkeypatch.setattr(Optimizer, "step", lambda *a: steps.append(a[1]) or (1 / 0 if len(steps) == 6 else step(*a)))
     with pytest.raises(ZeroDivisionError):
         train()
     train()

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from support.llm_server import STALL, LlmServer, completion, error, in_group_if_proud
 from uncloak.flows.cli import app
-from uncloak.lexicon_builder.llm import client as labeller
+from uncloak.lexicon_builder.llm import client
 from uncloak.lexicon_builder.llm.endpoint import Endpoint
 from uncloak.lexicon_builder.llm.proxy_labels import (
     forget_texts,
@@ -33,7 +33,7 @@ def server(settings, monkeypatch):
     with LlmServer() as server:
         monkeypatch.setenv("UNCLOAK_LLM_URL", server.url)
         monkeypatch.setenv("UNCLOAK_LLM_KEY", KEY)
-        monkeypatch.setattr(labeller, "FIRST_PAUSE", 0.001)
+        monkeypatch.setattr(client, "FIRST_PAUSE", 0.001)
         yield server
 
 
@@ -106,7 +106,7 @@ def test_pauses_grow_and_heed_the_server(server, settings, monkeypatch):
     server.script["plain 0"] = [error(500), error(500), error(429, retry_after="7"), error(429, retry_after="9999")]
     label_proxies(POSTS[:1], settings)
     first, second, *told = filter(None, pauses)
-    assert first < second and told == [7, labeller.LONGEST_PAUSE]
+    assert first < second and told == [7, client.LONGEST_PAUSE]
 
 
 @pytest.mark.parametrize("status", [401, 402])
@@ -125,7 +125,7 @@ def test_an_endpoint_that_answers_nothing_is_given_up(server, settings):
     server.answer = lambda data: error(400)
     with pytest.raises(UncloakError, match="no answers: status 400"):
         label_proxies([(f"post {number}", None, "en") for number in range(200)], settings)
-    assert len(server.bodies) < labeller.FAILURES_IN_A_ROW + Endpoint.concurrency
+    assert len(server.bodies) < client.FAILURES_IN_A_ROW + Endpoint.concurrency
     server.answer = lambda data: error(400, "Content Exists Risk")
     with pytest.raises(UncloakError, match="every post"):
         label_proxies(POSTS, settings)
@@ -168,7 +168,7 @@ def test_a_killed_run_pays_for_no_answer_twice(server, settings, environment):
     "url", ["", "http://llm.invalid/v1", "http://127.0.0.1.invalid", "http://localhost.invalid:80"]
 )
 def test_a_key_is_no_consent_to_leave_the_machine(settings, monkeypatch, url):
-    monkeypatch.setattr(labeller, "_client", lambda endpoint: pytest.fail("It went on to connect."))
+    monkeypatch.setattr(client, "_client", lambda endpoint: pytest.fail("It went on to connect."))
     monkeypatch.setenv("UNCLOAK_LLM_KEY", KEY)
     monkeypatch.setenv("UNCLOAK_LLM_URL", url)
     assert proxy_source_configured() == bool(url)

@@ -16,11 +16,12 @@ from uncloak.models.families.registry import FAMILIES
 from uncloak.models.hardware import Hardware
 from uncloak.models.metrics.measures import headline, measure
 from uncloak.models.recipes.load import BUILT_IN
-from uncloak.models.training import loop as trainer
+from uncloak.models.training import loop
 from uncloak.models.training.job_to_bundle import train
-from uncloak.models.training.optimizer import Optimization
+from uncloak.models.training.optimizer import Optimizer
 from uncloak.tasks.predictor import Predictor
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.settings import Settings
 
 FP32 = Hardware.choose("cpu", "fp32")
@@ -39,18 +40,18 @@ def _train(recipe, backbone, folder):
     overrides += ["train.dropout=0", "train.attention_dropout=0", "train.adversarial=0", "train.tune_thresholds=false"]
     overrides += ["disguise.copies=0"]
     wanted = request(recipe, backbone[FORMATS.get(recipe, "bert")], *overrides)
-    job = make_job(wanted, replace(Settings.from_env(), home=folder), folder / "job")
+    job = make_job(wanted, replace(Settings.from_env(), home=Home(folder)), folder / "job")
     with pytest.MonkeyPatch.context() as patch:  # Overfitting is the point, so choose the epoch on the training posts.
-        side = job.side("train")
+        side = job.dataset("train")
         patch.setattr(job, "side", lambda split: side)
         patch.setattr(job, "copies", lambda split, by_others=False: side.where(lambda _: False))
         bundle = train(job, folder / "bundle", FP32)
-    return SimpleNamespace(job=job, bundle=bundle, predictor=Predictor(bundle.folder, FP32), kind=job.recipe.kind)
+    return SimpleNamespace(job=job, bundle=bundle, predictor=Predictor(bundle.folder, FP32), kind=job.recipe.output)
 
 
 def test_gold_survives_encode_and_decode(trained):
     model = trained.bundle.scorer(FP32).model
-    examples, features = (side := trained.job.side("train")).examples, side.features
+    examples, features = (side := trained.job.dataset("train")).examples, side.features
     decoded = [
         model.decode(example.text, windows, [model.targets(window, example.gold) for window in windows], 0.5)
         for example, windows in zip(examples, features.posts, strict=True)
@@ -61,19 +62,19 @@ def test_gold_survives_encode_and_decode(trained):
 
 
 def test_overfits_and_reloads_from_raw_text(trained):
-    examples = trained.job.side("train").examples
+    examples = trained.job.dataset("train").examples
     predictions = trained.predictor.predict(examples)
     assert headline(trained.kind, measure(trained.kind, examples, predictions, 0.5)) > 90
 
 
 def test_scoring_builds_the_features_that_training_stored(trained):
-    side = trained.job.side("validation") + trained.job.copies("test")
+    side = trained.job.dataset("validation") + trained.job.copies("test")
     featurize = Featurizer.load(trained.job.recipe.features, trained.bundle.featurizer)
     assert featurize(side.texts, [e.bio for e in side.examples])[0].to_table() == side.features.to_table()
 
 
 def test_neighbours_change_nothing(trained):
-    side = trained.job.side("validation")
+    side = trained.job.dataset("validation")
     together = trained.predictor.predict([*side.examples, replace(side.examples[0], text=" ".join(side.texts))])
     for example, among in zip(side.examples, together, strict=False):
         (alone,) = trained.predictor.predict([example])
@@ -83,7 +84,7 @@ def test_neighbours_change_nothing(trained):
 
 
 def test_empty_odd_and_very_long_posts(trained):
-    long = " ".join(example.text for example in trained.job.side("train").examples) * 3
+    long = " ".join(example.text for example in trained.job.dataset("train").examples) * 3
     texts = ["", " \n", "\u200b", "😀𠮷 [SEP] <s> idiot 龘", long]
     rows = trained.predictor.verdicts(texts).to_pylist()
     assert [row["status"] for row in rows] == [
@@ -104,7 +105,7 @@ def test_empty_odd_and_very_long_posts(trained):
 
 @pytest.mark.parametrize("precision", ["bf16", "auto"])  # Auto is int8 where the CPU has it.
 def test_narrow_arithmetic_stays_close_to_fp32(trained, precision):
-    texts = [example.text for example in trained.job.side("train").examples[:8]]
+    texts = [example.text for example in trained.job.dataset("train").examples[:8]]
     half = Predictor(trained.bundle.folder, Hardware.choose("cpu", precision))
     scores = [predictor.verdicts(texts)["score"].to_numpy() for predictor in (half, trained.predictor)]
     assert np.abs(scores[0] - scores[1]).max() < 0.05
@@ -120,7 +121,7 @@ def test_resumed_training_agrees(recipe, backbone, settings, tmp_path, monkeypat
     job = make_job(request(recipe, backbone["bert"], f"stages={stages}"), settings, tmp_path / "job")
     unbroken = train(job, tmp_path / "unbroken", FP32)
 
-    step, steps = Optimization.step, []
+    step, steps = Optimizer.step, []
 
     def mortal(*arguments):
         steps.append(arguments[1])
@@ -128,8 +129,8 @@ def test_resumed_training_agrees(recipe, backbone, settings, tmp_path, monkeypat
             raise Killed
         return step(*arguments)
 
-    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(Optimization, "step", mortal)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(Optimizer, "step", mortal)
     kills = 0
     while kills < 20:
         try:
@@ -146,7 +147,7 @@ def test_stops_early_and_trains_only_the_named_parts(backbone, settings, tmp_pat
     job = make_job(wanted, settings, tmp_path / "job")
     qualities = iter([60, 70, 65, 64, 99])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(trainer, "headline", lambda *_: next(qualities))
+        patch.setattr(loop, "headline", lambda *_: next(qualities))
         bundle = train(job, tmp_path / "bundle", FP32)
     assert len(bundle.manifest.curve) == 4
     before, after = Encoder.pretrained(job.recipe).state_dict(), bundle.scorer(FP32).model.encoder.state_dict()
@@ -180,7 +181,7 @@ def test_each_ablation_changes_the_loss_and_reaches_every_parameter(recipe, abla
         job = make_job(wanted, settings, tmp_path / f"job{len(extra)}")
         torch.manual_seed(0)
         model = FAMILIES[job.recipe.family](job.recipe, Encoder.pretrained(job.recipe))
-        examples, features = (side := job.side("train")).examples, side.features
+        examples, features = (side := job.dataset("train")).examples, side.features
         batch = Batch([windows[0] for windows in features.posts], features.glyphs, FP32.device)
         targets = [model.targets(window, e.gold) for window, e in zip(batch.windows, examples, strict=True)]
         losses.append(model.loss(model(batch), batch, targets))
@@ -191,9 +192,9 @@ def test_each_ablation_changes_the_loss_and_reaches_every_parameter(recipe, abla
 
 def test_the_folded_head_is_the_papers(backbone, tmp_path):
     wanted = request("vi-spans", backbone["xlm_roberta"], "disguise.copies=0", "vihateoff.mask_at_input=false")
-    job = make_job(wanted, replace(Settings.from_env(), home=tmp_path), tmp_path / "job")
+    job = make_job(wanted, replace(Settings.from_env(), home=Home(tmp_path)), tmp_path / "job")
     model = FAMILIES["vihateoff"](job.recipe, Encoder.pretrained(job.recipe)).eval()
-    batch = Batch([window for post in job.side("train").features.posts for window in post], {}, FP32.device)
-    y1, y2 = model.encoder(batch, model.cues(batch)), batch.pad(batch.packed("lexicon_mask"))[..., None]
+    batch = Batch([window for post in job.dataset("train").features.posts for window in post], {}, FP32.device)
+    y1, y2 = model.encoder(batch, model.input_channels(batch)), batch.pad(batch.packed("lexicon_mask"))[..., None]
     assert y2.any()
     torch.testing.assert_close(model(batch), model.dl4(model.dl3(model.dl1(y1) + model.dl2(y1 * y2)))[..., 0])

@@ -16,11 +16,12 @@ from uncloak.models import hardware
 from uncloak.models.hardware import Hardware
 from uncloak.models.scoring.cascade import FastTier
 from uncloak.models.scoring.scorer import Margins
-from uncloak.models.training import distil as distillation
+from uncloak.models.training import distil
 from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks import predictor
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.request import Request
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.settings import Settings
 
 FP32 = Hardware.choose("cpu", "fp32")
@@ -40,7 +41,7 @@ def distilled(backbone, tmp_path_factory):
     overrides = [*QUICK, "epochs=4", "fast.fewest_validation_posts=30", "fast.epochs=3", "fast.splices=1"]
     overrides += ["disguise.copies=1", "train.adversarial=0"]
     wanted = Request("zh-hate", data=str(folder / "posts.jsonl"), backbone=backbone["bert"], overrides=overrides)
-    job = make_job(wanted, replace(Settings.from_env(), home=folder), folder / "job")
+    job = make_job(wanted, replace(Settings.from_env(), home=Home(folder)), folder / "job")
     return job, train(job, folder / "bundle", FP32)
 
 
@@ -88,32 +89,32 @@ def test_a_bundle_of_format_2_holds_spans_to_the_margin_of_the_post(distilled, t
 
 def test_a_student_that_went_wrong_fails_the_audit_and_the_gate(distilled):
     job, bundle = distilled
-    side, cascade = job.side("train"), bundle.cascade(FP32)
+    side, cascade = job.dataset("train"), bundle.cascade(FP32)
     assert cascade.audit(side.texts, side.features).passed
     student = cascade.fast[0]
     for parameter in student.model.output.parameters():
         parameter.neg_()
     audit = replace(cascade, fast=(student, FastTier(0, 0, 0))).audit(side.texts, side.features)
     assert (audit.passed, audit.checked) == (False, 200)
-    assert distillation.choose_margins(cascade.full, student, cascade.thresholds, {"clean": side})[0] is None
+    assert distil.choose_margins(cascade.full, student, cascade.thresholds, {"clean": side})[0] is None
 
 
 @pytest.mark.parametrize("recipe", ["vi-spans", "zh-quads"])
 def test_span_and_quadruple_models_get_a_student_too(recipe, backbone, settings, tmp_path, monkeypatch):
-    monkeypatch.setattr(distillation, "FEWEST_DECIDED", 0)
+    monkeypatch.setattr(distil, "FEWEST_DECIDED", 0)
     overrides = ["fast.fewest_validation_posts=1", "fast.epochs=2", "disguise.copies=1"]
     job = make_job(request(recipe, backbone["bert"], *overrides), settings, tmp_path / "job")
-    bundle, side = train(job, tmp_path / "bundle", FP32), job.side("validation")
+    bundle, side = train(job, tmp_path / "bundle", FP32), job.dataset("validation")
     cascade = bundle.cascade(FP32)
     decisions = replace(cascade, fast=(cascade.fast[0], FastTier(0, 0, 0)))(side.texts, side.features)
-    assert all(decision.tier == "fast" and decision.annotation.has(job.recipe.kind) for decision in decisions)
+    assert all(decision.tier == "fast" and decision.annotation.has(job.recipe.output) for decision in decisions)
     assert bundle.manifest.fast_tier_gate["clean_f1_lost"] <= 0.3
     assert bundle.manifest.fast_tier.item_margin is not None
 
 
 def test_a_batch_that_does_not_fit_the_gpu_is_halved(distilled, monkeypatch):
     job, bundle = distilled
-    side, scorer = job.side("validation"), bundle.scorer(FP32)
+    side, scorer = job.dataset("validation"), bundle.scorer(FP32)
     expected, forward = scorer.evidence(side.features), scorer.model.forward
 
     def cramped(batch):

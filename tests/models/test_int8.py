@@ -14,8 +14,7 @@ from transformers import BertConfig, BertModel
 
 from uncloak.models.encoders.backbone import Encoder
 from uncloak.models.encoders.batch import Batch
-from uncloak.models.encoders.int8 import kernels
-from uncloak.models.encoders.int8 import linear as products
+from uncloak.models.encoders.int8 import kernels, linear
 from uncloak.models.encoders.int8.attention import attend
 from uncloak.models.encoders.student import StudentEncoder
 from uncloak.models.hardware import Hardware, has_vnni
@@ -77,9 +76,9 @@ def encoder(name):
 @needs_int8
 @pytest.mark.parametrize(("name", "other_cpu"), [("gelu", False), ("gelu", True), ("relu", False), ("student", False)])
 def test_an_int8_encoder_follows_the_float_one_whatever_its_batch(name, other_cpu, monkeypatch):
-    monkeypatch.setattr(products, "has_vnni", lambda: has_vnni() != other_cpu)  # oneDNN can emulate either.
+    monkeypatch.setattr(linear, "has_vnni", lambda: has_vnni() != other_cpu)  # oneDNN can emulate either.
     exact = encoder(name).requires_grad_(False).eval()
-    (narrow := deepcopy(exact)).narrow("int8")
+    (narrow := deepcopy(exact)).quantize("int8")
 
     @settings(max_examples=15)
     @given(lengths, st.booleans())
@@ -93,9 +92,9 @@ def test_an_int8_encoder_follows_the_float_one_whatever_its_batch(name, other_cp
 
 
 def sums_of_top_levels(weight):
-    products.has_vnni = lambda: False
+    linear.has_vnni = lambda: False
     top = kernels.Quantized(np.full((40, weight.shape[1]), 255, np.uint8), np.ones(40, np.float32))
-    return products.Product(torch.from_numpy(weight), torch.zeros(len(weight)), 0)(top).sums
+    return linear.Product(torch.from_numpy(weight), torch.zeros(len(weight)), 0)(top).sums
 
 
 @needs_int8

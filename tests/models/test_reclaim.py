@@ -24,7 +24,7 @@ from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.request import Request
 from uncloak.tasks.versions.crossvalidation import corrected_t_test
 from uncloak.warehouse.datasets.own_file import read_labelled
-from uncloak.warehouse.datasets.splits import assign_sides
+from uncloak.warehouse.datasets.splits import assign_splits
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.recipe_sections import SplitSettings
 
@@ -147,7 +147,7 @@ def test_folds_keep_groups_whole_and_test_each_post_once(tmp_path):
     (tmp_path / "posts.jsonl").write_text("\n".join(map(json.dumps, rows)))
     examples, tested = read_labelled(tmp_path / "posts.jsonl", "labels", context=True), []
     for fold in range(5):
-        placed = assign_sides(examples, SplitSettings(0.15, folds=5, fold=fold), {})
+        placed = assign_splits(examples, SplitSettings(0.15, folds=5, fold=fold), {})
         assert len({(example.group, example.split) for example in placed}) == 40
         assert sum(example.gold.score for example in placed if example.split == "test") == 6
         tested += [example.text for example in placed if example.split == "test"]

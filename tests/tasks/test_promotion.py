@@ -16,8 +16,7 @@ from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks.predictor import Predictor
-from uncloak.tasks.registry import promotion as gate
-from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry import promotion, tracking
 from uncloak.tasks.registry.champions import Champions
 from uncloak.tasks.registry.register import register_bundle
 from uncloak.tasks.registry.versions import Registry
@@ -30,7 +29,7 @@ from uncloak.warehouse.review.import_sheet import import_sheet
 from uncloak.warehouse.tables.training import SPLITS
 
 CPU = Hardware.choose("cpu", "fp32")
-HARMLESS = [probe.text for probe in gate.identity_probes(["zh"])]
+HARMLESS = [probe.text for probe in promotion.identity_probes(["zh"])]
 HATEFUL = [f"{text[:-1]}废物废物" for text in HARMLESS]
 
 
@@ -75,19 +74,21 @@ def test_a_worse_model_is_not_promoted(trained, settings, warehouse, tmp_path, m
     registry = Registry(settings)
     assert registry.tags(registry.resolve("zh-hate@challenger"))["promotion"] == decision.reason
 
-    sides = pl.read_parquet([good.sides, flipped.sides]).filter(pl.col("split") != "validation")
-    assert {text_key(e.text) for e in gate.frozen_slice(good, flipped, warehouse)}.isdisjoint(sides["text_key"])
+    sides = pl.read_parquet([good.splits, flipped.splits]).filter(pl.col("split") != "validation")
+    assert {text_key(e.text) for e in promotion.frozen_slice(good, flipped, warehouse)}.isdisjoint(sides["text_key"])
 
     assert "no worse than zh-hate/1" in register(nudged(good, tmp_path / "equal"), settings).reason
     assert aliases(settings) == {"champion": 3}
 
     def judged(**changes):
-        return gate.judge(replace(registry.resolve("zh-hate/1"), **changes), registry, settings)
+        return promotion.check_promotion(replace(registry.resolve("zh-hate/1"), **changes), registry, settings)
 
     assert judged().promoted
     assert "gives labels for vi" in judged(languages=("vi",)).reason
     with monkeypatch.context() as patch:  # A model that is as good on the slice, but flags whoever is mentioned.
-        patch.setattr(gate, "predict", biased(gate.predict, registry.bundle_folder(registry.resolve("zh-hate/1"))))
+        patch.setattr(
+            promotion, "predict", biased(promotion.predict, registry.bundle_folder(registry.resolve("zh-hate/1")))
+        )
         assert judged().reason.startswith("It is worse than zh-hate/3: harmless identity mentions")
     for file in warehouse.files(SPLITS):
         file.unlink()

@@ -1,4 +1,4 @@
-"""The morning report, from stored rows."""
+"""The report, from stored rows."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -14,7 +14,7 @@ from uncloak.tasks.report.highlight import pieces
 from uncloak.tasks.report.render import expected_precision, write_report
 from uncloak.warehouse.current import current_verdicts, record_champions
 from uncloak.warehouse.scores.recent_verdicts import KEY, Recent
-from uncloak.warehouse.scores.report_figures import Morning
+from uncloak.warehouse.scores.report_figures import ReportFigures
 
 YESTERDAY = {"scored_at": datetime.now(UTC) - timedelta(days=1), "run_id": "yesterday"}
 
@@ -103,7 +103,7 @@ def test_the_figures_are_of_the_new_posts_and_their_champions(warehouse, setting
     documented = current_verdicts(warehouse).with_columns(KEY).select(columns).sort("key").collect()
     assert Recent(warehouse).verdicts.select(columns).sort("key").equals(documented)
 
-    morning = Morning(warehouse, settings.zone)
+    morning = ReportFigures(warehouse, settings.zone)
     assert morning.languages() == [
         {"lang": "zh", "posts": 4, "flagged": 2, "rate": 0.5, "rate_before": 1, "drift": None}
     ]

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from uncloak.warehouse.crawl.growing_files import Snapshot, take_snapshot
 from uncloak.warehouse.crawl.parse import PARSED, ReadOptions, parse_posts
-from uncloak.warehouse.crawl.tombstones import CONTENT, REJECT, unburied
+from uncloak.warehouse.crawl.tombstones import CONTENT, REJECT, without_tombstoned
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.read import BadRow, check_readable
 from uncloak.warehouse.fingerprint import fingerprint
@@ -124,7 +124,7 @@ def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> Counts:
         posts = piece.join(revisions.filter(pl.col("row").is_between(start, start + PART_ROWS)), on="row").sort("row")
         posts = posts.with_columns(created_at=created_at, **lineage)
         warehouse.append(POSTS, posts.select(POSTS.schema.names).to_arrow())
-    rejects = unburied(warehouse, rejects.with_columns(**lineage), REJECT)
+    rejects = without_tombstoned(warehouse, rejects.with_columns(**lineage), REJECT)
     rejects = rejects.join(warehouse.scan(REJECTS), on=REJECTS.key, how="anti")
     warehouse.append(REJECTS, rejects.unique(REJECTS.key).sort("line").collect().to_arrow())
     counts = Counts(good + bad, len(revisions), good - len(revisions), bad)
@@ -136,7 +136,9 @@ def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> Counts:
 def _shares(warehouse: Warehouse, parsed: pl.LazyFrame, rows: int) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """The given rows and the stored revisions of the same posts, a share of the ids at a time."""
     for ours in shares("post_id", rows):
-        given = unburied(warehouse, parsed.select(CONTENT).with_row_index("row").filter(ours), POST, CONTENT).collect()
+        given = without_tombstoned(
+            warehouse, parsed.select(CONTENT).with_row_index("row").filter(ours), POST, CONTENT
+        ).collect()
         stored = warehouse.scan(POSTS).select(*CONTENT, "revision").filter(ours)
         yield given.sort("row"), stored.join(given.lazy(), on=POST, how="semi").collect()
 

@@ -18,12 +18,12 @@ CONTENT = [*POST, "content_hash"]
 REJECT = ["raw"]
 
 
-def bury(warehouse: Warehouse, rows: pl.DataFrame, columns: Sequence[str]) -> None:
+def add_tombstones(warehouse: Warehouse, rows: pl.DataFrame, columns: Sequence[str]) -> None:
     keys = rows.lazy().select(key=_key(columns)).unique().join(warehouse.scan(TOMBSTONES), on="key", how="anti")
     warehouse.append(TOMBSTONES, keys.with_columns(removed_at=datetime.now(UTC)).collect().to_arrow())
 
 
-def unburied(warehouse: Warehouse, rows: pl.LazyFrame, *column_sets: Sequence[str]) -> pl.LazyFrame:
+def without_tombstoned(warehouse: Warehouse, rows: pl.LazyFrame, *column_sets: Sequence[str]) -> pl.LazyFrame:
     """The rows that have no tombstone under any of the sets of columns."""
     for columns in column_sets if warehouse.files(TOMBSTONES) else ():
         keyed = rows.with_columns(key=_key(columns)).collect().lazy()

@@ -12,7 +12,7 @@ from uncloak.warehouse.crawl.parse import language_code
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.columns import TEXT, find_columns
 from uncloak.warehouse.files.read import BadRow, read_rows
-from uncloak.warehouse.records import GROUPS, Annotation, Example, Kind, Quad, Span, Split
+from uncloak.warehouse.records import GROUPS, Annotation, Example, Output, Quad, Span, Split
 
 OWN_CORPUS = "own"
 T = TypeVar("T")
@@ -20,12 +20,12 @@ T = TypeVar("T")
 _SIDES: dict[str, Split | None] = {"": None, "train": "train", "test": "test"}
 _SIDES |= dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
 _TRUTH = dict.fromkeys(("1", "1.0", "true", "yes"), True) | dict.fromkeys(("0", "0.0", "false", "no"), False)
-_COLUMN: dict[Kind, str] = {"labels": "label", "spans": "spans", "quads": "quads"}
+_COLUMN: dict[Output, str] = {"labels": "label", "spans": "spans", "quads": "quads"}
 
 
-def read_labelled(path: Path, kind: Kind, context: bool = False) -> list[Example]:
+def read_labelled(path: Path, output: Output, context: bool = False) -> list[Example]:
     """All the file's posts; with `context`, also their biography, language, term and group."""
-    examples = _each_row(path, lambda values: _with_context(values) if context else _example(values, kind))
+    examples = _each_row(path, lambda values: _with_context(values) if context else _example(values, output))
     if not examples:
         raise UncloakError(f"{path} has no rows.")
     return examples
@@ -66,26 +66,28 @@ def _with_context(values: Mapping[str, Any]) -> Example:
     return replace(_example(values, "labels"), bio=bio, lang=lang and language_code(lang), term=term, group=group)
 
 
-def _example(values: Mapping[str, Any], kind: Kind) -> Example:
+def _example(values: Mapping[str, Any], output: Output) -> Example:
     text = values.get(find_columns(tuple(values)).text or "")
     if not isinstance(text, str) or not text.strip():
         raise ValueError("the text is empty")
     text.encode()  # Raises on half a surrogate pair, which JSON can spell.
-    if _COLUMN[kind] not in values:
-        raise ValueError(f"there is no {_COLUMN[kind]} column, which this recipe learns from")
+    if _COLUMN[output] not in values:
+        raise ValueError(f"there is no {_COLUMN[output]} column, which this recipe learns from")
     side = str(values.get("split") or "").strip().lower()
     if side not in _SIDES:
         raise ValueError(f"split is {side!r}, not train, validation or test")
-    if kind == "spans":
-        spans = sorted({s for item in _items(values, kind) for s in _spans(text, item)}, key=lambda s: (s.start, s.end))
+    if output == "spans":
+        spans = sorted(
+            {s for item in _items(values, output) for s in _spans(text, item)}, key=lambda s: (s.start, s.end)
+        )
         gold = Annotation(float(bool(spans)), spans=tuple(spans))
-    elif kind == "quads":
-        quads = tuple(_quad(text, item) for item in _items(values, kind))
+    elif output == "quads":
+        quads = tuple(_quad(text, item) for item in _items(values, output))
         gold = Annotation(float(any(quad.hateful for quad in quads)), quads=quads)
     else:
         gold = Annotation(float(_truth(values.get("label"))))
     if values.get("label") not in (None, "") and _truth(values["label"]) != gold.score:
-        raise ValueError(f"label is {values['label']}, but the {kind} say otherwise")
+        raise ValueError(f"label is {values['label']}, but the {output} say otherwise")
     return Example(text, gold, OWN_CORPUS, _SIDES[side])
 
 

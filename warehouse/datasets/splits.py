@@ -9,9 +9,9 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.inputs.recipe_sections import SplitSettings
-from uncloak.warehouse.records import SIDES, Example, Split
+from uncloak.warehouse.records import SPLIT_NAMES, Example, Split
 
-Side = TypeVar("Side")
+Part = TypeVar("Part")
 
 
 def stratum(example: Example) -> dict[str, str]:
@@ -29,7 +29,7 @@ def stratum(example: Example) -> dict[str, str]:
     return place
 
 
-def assign_sides(examples: Sequence[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
+def assign_splits(examples: Sequence[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
     """Give each post a side. Official sides stand, and `earlier` pins posts, by text key, to the side they had."""
     by_corpus: dict[str, list[Example]] = defaultdict(list)
     for example in examples:
@@ -56,7 +56,7 @@ def _complete(examples: list[Example], settings: SplitSettings, earlier: Mapping
     return [replace(e, split=next(sides)) if e.split in (None, "train") else e for e in examples]
 
 
-def _mdss(examples: list[Example], shares: Mapping[Side, float], seed: int, earlier: Mapping[str, Side]) -> list[Side]:
+def _mdss(examples: list[Example], shares: Mapping[Part, float], seed: int, earlier: Mapping[str, Part]) -> list[Part]:
     """Walk the strata in order, dealing each group of duplicates to the side that is furthest below its share.
 
     Shortfalls carry over from one stratum to the next, so many tiny strata do not skew the totals by rounding.
@@ -83,7 +83,7 @@ def _mdss(examples: list[Example], shares: Mapping[Side, float], seed: int, earl
 def _without_leaks(examples: list[Example]) -> list[Example]:
     """Where a text is on several sides, keep it only on the most held-out one. The test side never changes."""
     keys = [text_key(example.text) for example in examples]
-    home = {key: side for side in SIDES for key, e in zip(keys, examples, strict=True) if e.split == side}
+    home = {key: side for side in SPLIT_NAMES for key, e in zip(keys, examples, strict=True) if e.split == side}
     return [example for key, example in zip(keys, examples, strict=True) if example.split == home[key]]
 
 
@@ -95,4 +95,4 @@ def balance(examples: Sequence[Example]) -> dict[str, dict[str, float]]:
         rows = {f"{dimension}: {value}" for dimension, value in stratum(example).items()}
         for row in rows | {f"any: {group}" for quad in example.gold.quads or () for group in quad.groups}:
             counts[row][example.split] += 1
-    return {row: {s: 100 * counts[row][s] / sizes[s] for s in SIDES if sizes[s]} for row in sorted(counts)}
+    return {row: {s: 100 * counts[row][s] / sizes[s] for s in SPLIT_NAMES if sizes[s]} for row in sorted(counts)}

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 from uncloak.warehouse.datasets.corpora import CLOAKED, cloak_rows, csv_rows
 from uncloak.warehouse.datasets.downloads import fetch
-from uncloak.warehouse.records import Annotation, Example, Variant
+from uncloak.warehouse.records import Annotation, Example, ExtraText
 from uncloak.warehouse.settings import Settings
 
 HATECHECK = "hatecheck"
 
 
-def cloaked_forms(examples: Sequence[Example], settings: Settings) -> Iterator[Variant]:
+def cloaked_forms(examples: Sequence[Example], settings: Settings) -> Iterator[ExtraText]:
     """ToxiCloakCN's rewritings of the held-out posts of `toxicn-cloak`."""
     tested = [origin for origin, e in enumerate(examples) if e.corpus == "toxicn-cloak" and e.split == "test"]
     if not tested:
@@ -22,14 +22,14 @@ def cloaked_forms(examples: Sequence[Example], settings: Settings) -> Iterator[V
         for row, (text, _) in enumerate(cloak_rows(form, settings)):
             origin = validating.get(originals[row][0]) if row % 3 else tested[row // 3]
             if origin is not None:
-                yield Variant(replace(examples[origin], text=text, corpus="toxicloakcn"), form, origin)
+                yield ExtraText(replace(examples[origin], text=text, corpus="toxicloakcn"), form, origin)
 
 
-def mandarin_hatecheck(settings: Settings) -> list[Variant]:
+def mandarin_hatecheck(settings: Settings) -> list[ExtraText]:
     """Each case's kind is its function and its target group, with a slash between."""
     path = fetch("multilingual-hatecheck", "MHC Final Cases/hatecheck_cases_final_mandarin.csv", settings)
     return [
-        Variant(
+        ExtraText(
             Example(row["test_case"], Annotation(float(row["label_gold"] == "hateful")), HATECHECK, "test"),
             f"{row['functionality']}/{row['target_ident']}",
         )

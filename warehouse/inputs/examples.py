@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from uncloak.warehouse.fingerprint import text_fingerprint
-from uncloak.warehouse.records import Annotation, Entry, Example, Variant
+from uncloak.warehouse.records import Annotation, Entry, Example, ExtraText
 from uncloak.warehouse.tables.training import LEXICONS, SPLITS, VARIANTS
 
 _CONTEXT = ("bio", "lang", "term", "group")
@@ -35,7 +35,7 @@ def read_examples(path: Path) -> list[Example]:
     ]
 
 
-def variant_table(variants: Iterable[Variant], examples: Sequence[Example]) -> pa.Table:
+def extra_text_table(variants: Iterable[ExtraText], examples: Sequence[Example]) -> pa.Table:
     keys = [text_key(example.text) for example in examples]
     return VARIANTS.from_rows(
         {"example": number, "origin": origin, "kind": kind, "corpus": e.corpus, "split": e.split}
@@ -44,9 +44,11 @@ def variant_table(variants: Iterable[Variant], examples: Sequence[Example]) -> p
     )
 
 
-def read_variants(path: Path) -> list[Variant]:
+def read_extra_texts(path: Path) -> list[ExtraText]:
     return [
-        Variant(Example(row["text"], Annotation.from_row(row), row["corpus"], row["split"]), row["kind"], row["origin"])
+        ExtraText(
+            Example(row["text"], Annotation.from_row(row), row["corpus"], row["split"]), row["kind"], row["origin"]
+        )
         for row in VARIANTS.read(path).to_pylist()
     ]
 

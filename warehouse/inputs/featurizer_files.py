@@ -3,7 +3,7 @@
 from pathlib import Path
 
 
-class Assets:
+class FeaturizerFiles:
     def __init__(self, folder: Path) -> None:
         self.tokenizer = folder / "tokenizer"
         self.lexicon = folder / "lexicon.parquet"

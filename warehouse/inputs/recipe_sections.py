@@ -46,6 +46,7 @@ class FeatureSettings:
     disguises: bool = False
     hearing: bool = False
     bio: bool = False
+    markup: bool = False
 
     @property
     def bio_tokens(self) -> int:

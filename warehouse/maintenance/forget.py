@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from uncloak.warehouse.crawl.parse import exact_id
-from uncloak.warehouse.crawl.tombstones import REJECT, bury
+from uncloak.warehouse.crawl.tombstones import REJECT, add_tombstones
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.columns import ID, find_columns
 from uncloak.warehouse.files.encoding import open_text
@@ -67,7 +67,7 @@ def forget_rejects(warehouse: Warehouse, ids: Iterable[str], texts: Iterable[str
         quoted = (json.dumps(text), json.dumps(text, ensure_ascii=False), repr(text), ascii(text))
         marks |= {text, text.replace('"', '""'), *(spelling[1:-1] for spelling in quoted)}
     marked = pl.col("raw").str.contains_any(list(marks)) if marks else pl.lit(False)
-    bury(warehouse, warehouse.scan(REJECTS).filter(marked).select(REJECT).collect(), REJECT)
+    add_tombstones(warehouse, warehouse.scan(REJECTS).filter(marked).select(REJECT).collect(), REJECT)
     return warehouse.delete(REJECTS.name, lambda rejects: rejects.filter(marked))
 
 

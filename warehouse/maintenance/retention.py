@@ -5,7 +5,7 @@ from datetime import datetime
 
 import polars as pl
 
-from uncloak.warehouse.crawl.tombstones import CONTENT, REJECT, bury, remove_rows
+from uncloak.warehouse.crawl.tombstones import CONTENT, REJECT, add_tombstones, remove_rows
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST
 from uncloak.warehouse.tables.crawl import POSTS, REJECTS
@@ -20,9 +20,9 @@ def expire(warehouse: Warehouse, before: datetime) -> Counter[str]:
     for keepers in (posts.filter(~old, pl.col("revision") > 1), warehouse.scan(REVIEWS)):
         expired = expired.join(keepers, on=POST, how="anti")
     if len(revisions := expired.collect()):
-        bury(warehouse, revisions, CONTENT)
+        add_tombstones(warehouse, revisions, CONTENT)
         removed = remove_rows(warehouse, revisions.select(POST))
     if len(rejects := warehouse.scan(REJECTS).filter(old).select(REJECT).collect()):
-        bury(warehouse, rejects, REJECT)
+        add_tombstones(warehouse, rejects, REJECT)
         removed[REJECTS.name] = warehouse.delete(REJECTS.name, lambda rows: rows.filter(old))
     return removed

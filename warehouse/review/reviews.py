@@ -7,7 +7,7 @@ import polars as pl
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
-from uncloak.warehouse.records import Annotation, Example, Kind, Quad, Span
+from uncloak.warehouse.records import Annotation, Example, Output, Quad, Span
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import INPUT
 from uncloak.warehouse.tables.crawl import POSTS
@@ -26,13 +26,13 @@ def latest_reviews(warehouse: Warehouse) -> pl.LazyFrame:
     return warehouse.scan(REVIEWS).sort("reviewed_at").unique(INPUT, keep="last", maintain_order=True)
 
 
-def reviewed_examples(warehouse: Warehouse, lang: str, kind: Kind) -> list[Example]:
-    """The reviewed posts in `lang` whose review says all that a model of `kind` needs; each text once."""
+def reviewed_examples(warehouse: Warehouse, lang: str, output: Output) -> list[Example]:
+    """The reviewed posts in `lang` whose review says all that a model of `output` needs; each text once."""
     posts = warehouse.scan(POSTS).filter(pl.col("lang") == lang).select(*INPUT, "text")
     reviewed = posts.join(latest_reviews(warehouse), on=INPUT).sort("reviewed_at", *INPUT)
     rows = reviewed.unique("text", keep="last").sort("text").collect().iter_rows(named=True)
-    examples = (Example(row["text"], _gold(row, kind), CORPUS) for row in rows)
-    return [example for example in examples if example.gold.has(kind)]
+    examples = (Example(row["text"], _gold(row, output), CORPUS) for row in rows)
+    return [example for example in examples if example.gold.has(output)]
 
 
 def random_sample(warehouse: Warehouse, languages: Sequence[str], learned: Collection[str]) -> list[Example]:
@@ -61,13 +61,13 @@ def random_sample(warehouse: Warehouse, languages: Sequence[str], learned: Colle
     return [Example(text, Annotation(float(hateful)), CORPUS) for text, hateful in labelled.iter_rows()]
 
 
-def _gold(review: dict[str, Any], kind: Kind) -> Annotation:
+def _gold(review: dict[str, Any], output: Output) -> Annotation:
     text, hateful = review["text"], review["hateful"]
     words = tuple(Span.of(text, **place) for place in review["words"])
-    if kind == "spans" and (words or not hateful):
+    if output == "spans" and (words or not hateful):
         return Annotation(float(hateful), spans=words)
     groups = tuple(review["groups"])
-    if kind == "quads" and ((words and groups) or not hateful):
+    if output == "quads" and ((words and groups) or not hateful):
         target = Span.of(text, **review["target"]) if review["target"] else None
         return Annotation(float(hateful), quads=tuple(Quad(target, word, groups, True) for word in words))
     return Annotation(float(hateful))

@@ -1,4 +1,4 @@
-"""The figures of the morning report."""
+"""The figures of the report."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
@@ -23,7 +23,7 @@ _LANG, _SCORE, _FLAGGED = pl.col("lang").cast(pl.String), pl.col("score"), pl.co
 _COUNTS = {"posts": pl.len(), "flagged": _FLAGGED.sum(), "rate": _FLAGGED.mean()}
 
 
-class Morning:
+class ReportFigures:
     """A post is new on the day when the run that first scored it began. The report is about the last such day."""
 
     def __init__(self, warehouse: Warehouse, zone: ZoneInfo) -> None:

@@ -46,7 +46,7 @@ class SLAF(Family):
         return Evidence(float(gold.score or 0), quad_grid.encode(window, gold.quads or ()))
 
     def forward(self, batch: Batch) -> Outputs:
-        hidden = self.encoder(batch, self.cues(batch))  # (1)
+        hidden = self.encoder(batch, self.input_channels(batch))  # (1)
         final = self.dropout(sum((module(hidden, batch) for module in self.fusion), hidden))  # (2) to (8)
         # The paper has no score for the whole post, so under its grid that head does not train the encoder.
         first = final[:, 0].detach() if self.recipe.slaf.grid == "paper" else final[:, 0]

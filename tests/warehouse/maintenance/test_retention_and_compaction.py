@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.stored import deliver, no_grace, score, stored  # noqa: F401
-from uncloak.tasks.nightly.maintain import tidy
+from uncloak.tasks.nightly.maintain import maintain
 from uncloak.warehouse.crawl.ingest import Counts
 from uncloak.warehouse.maintenance import compaction
 from uncloak.warehouse.maintenance.retention import expire
@@ -29,7 +29,7 @@ def add_files(warehouse, lines):
 
 def run_tidy(warehouse, settings, **changes):
     with warehouse.lock():
-        tidy.fn(replace(settings, **changes))
+        maintain.fn(replace(settings, **changes))
 
 
 def test_small_files_are_merged_in_order_under_new_names(warehouse, settings, monkeypatch):
