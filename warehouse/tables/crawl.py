@@ -16,7 +16,7 @@ _FILE = Column("file", TEXT, "Absolute path of the input file.")
 _INGESTED_AT = Column("ingested_at", TIME, "When the file was read.")
 POSTS = TableSpec(
     "posts",
-    1,
+    2,
     "Every revision of every ingested post. An edit adds a row.",
     ("source", "post_id", "revision"),
     (
@@ -34,6 +34,10 @@ POSTS = TableSpec(
         _FILE,
         _INGESTED_AT,
         RUN_ID,
+        Column("author", TEXT, "Who posted it, as the file names them.", nullable=True),
+        Column("thread", TEXT, "The id of the video, article or thread under which it was posted.", nullable=True),
+        Column("parent", TEXT, "The id of the post that it replies to.", nullable=True),
+        Column("url", TEXT, "Its web address.", nullable=True),
     ),
 )
 REJECTS = TableSpec(
