@@ -14,7 +14,18 @@ from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES
 
 _VERSION = ["model", "model_version"]
 _OF_POST = [*POST, "revision", "text", "lang", "bio", "created_at", "ingested_at", "input_hash"]
-_OF_DECIDER = ["status", "score", "flagged", *_VERSION, "scored_by", "scored_at", "lexicon_hits"]
+_OF_DECIDER = [
+    "status",
+    "score",
+    "flagged",
+    *_VERSION,
+    "scored_by",
+    "scored_at",
+    "lexicon_hits",
+    "kind",
+    "groups",
+    "quoted",
+]
 _OF_ANY = ["spans", "quads"]
 _SINCE, _OK = pl.col("since"), pl.col("status") == "ok"
 
@@ -106,7 +117,7 @@ reclaim AS (
     SELECT source, post_id, input_hash AS content_hash, bool_and(reclaimed) AS reclaimed FROM production GROUP BY ALL),
 posts AS (FROM '{posts}' QUALIFY revision = max(revision) OVER (PARTITION BY source, post_id))
 SELECT {", ".join(f"posts.{name}" for name in _OF_POST)},
-    coalesce(status, 'pending') AS status, {", ".join(_OF_DECIDER[1:] + _OF_ANY)}, reclaim.reclaimed
+    coalesce(status, 'pending') AS status, {", ".join(f'"{name}"' for name in _OF_DECIDER[1:] + _OF_ANY)}, reclaim.reclaimed
 FROM posts
 LEFT JOIN decided USING (source, post_id, input_hash)
 LEFT JOIN reclaim USING (source, post_id, content_hash);"""

@@ -15,6 +15,7 @@ from uncloak.warehouse.tables.columns import (
     TIME,
 )
 
+QUOTED = pa.list_(pa.struct([*SPANS.value_type, pa.field("flagged", pa.bool_())]))
 VERDICT = (
     Column("status", TEXT, "`ok`, `empty`, `unsupported_language` or `no_term`. Unless `ok`, the outputs are null."),
     Column(
@@ -26,10 +27,13 @@ VERDICT = (
     Column("lexicon_hits", HITS, "Entries of the model's lexicon that occur in the post.", nullable=True),
     Column("reclaimed", pa.bool_(), "For `reclaim`: whether `score` reaches the threshold.", nullable=True),
     Column("scored_by", TEXT, "The tier that decided: `full` or `fast`.", nullable=True),
+    Column("kind", TEXT, "`threat`, `group_attack`, `insult` or `swearing`.", nullable=True),
+    Column("groups", pa.list_(TEXT), "Whom the post attacks.", nullable=True),
+    Column("quoted", QUOTED, "Its quoted or reposted parts, each scored on its own.", nullable=True),
 )
 SCORES = TableSpec(
     "scores",
-    1,
+    2,
     "What each model version made of each post. Offsets are half-open code points into `posts.text`.",
     ("source", "post_id", "input_hash", "model", "model_version"),
     (
