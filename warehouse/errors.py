@@ -1,5 +1,7 @@
 """The one error type that reaches users as a message instead of a traceback."""
 
+import os
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -10,6 +12,15 @@ class UncloakError(Exception):
 
 def unknown(what: str, name: object, valid: Iterable[object]) -> UncloakError:
     return UncloakError(f"Unknown {what} {name!r}. Choose from: {', '.join(map(str, valid))}.")
+
+
+def printable_path(path: os.PathLike[str] | str) -> str:
+    """A file's name as text that is safe to log, store and print: bytes that are not UTF-8, and controls, escaped."""
+    text = os.fsencode(path).decode(errors="backslashreplace")
+    return "".join(
+        ascii(character)[1:-1] if unicodedata.category(character) in ("Cc", "Cf", "Zl", "Zp") else character
+        for character in text
+    )
 
 
 def first_line(error: BaseException) -> str:

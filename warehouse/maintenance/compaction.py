@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from uncloak.warehouse.storage.spec import newest_schema
 from uncloak.warehouse.storage.store import Warehouse
 
 MERGED_BYTES = 8 * 2**20
@@ -40,4 +41,5 @@ def _neighbours(files: list[Path]) -> Iterator[list[Path]]:
 
 
 def _merged(files: list[Path]) -> pa.Table:
-    return pa.concat_tables(pq.ParquetFile(file).read() for file in files)
+    newest = newest_schema(files)
+    return pa.concat_tables(pq.read_table(file, schema=newest) for file in files)

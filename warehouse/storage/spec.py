@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -62,9 +62,32 @@ class TableSpec:
         self.check_version(path)
         return pq.read_table(path, schema=self.schema)
 
-    def check_version(self, path: Path) -> None:
-        found = (pq.read_schema(path).metadata or {}).get(VERSION_KEY)
-        if found is None:
+    def check_version(self, path: Path) -> int:
+        """The format of a stored file. Raises if this release cannot read it."""
+        found = format_version(stored_schema(path))
+        if not found:
             raise UncloakError(f"{path} was not written by uncloak. Move it out of the {self.name} table.")
-        if int(found) > self.version:
-            raise UncloakError(f"{path} has format {int(found)}; this release reads {self.version}. Upgrade uncloak.")
+        if found > self.version:
+            raise UncloakError(f"{path} has format {found}; this release reads {self.version}. Upgrade uncloak.")
+        return found
+
+
+def format_version(schema: pa.Schema) -> int:
+    """The format that a file's schema names, or 0 if it names none."""
+    return int((schema.metadata or {}).get(VERSION_KEY, 0))
+
+
+def stored_schema(path: Path) -> pa.Schema:
+    """The schema of a Parquet file. Each state of a file is read once."""
+    state = path.stat()
+    return _read_schema(path, (state.st_ino, state.st_size, state.st_mtime_ns))
+
+
+@lru_cache(maxsize=2**14)
+def _read_schema(path: Path, _state: object) -> pa.Schema:
+    return pq.read_schema(path)
+
+
+def newest_schema(files: Iterable[Path]) -> pa.Schema:
+    """The schema of the newest format among the files of one table."""
+    return max(map(stored_schema, files), key=format_version)

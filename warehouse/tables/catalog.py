@@ -1,11 +1,11 @@
-"""Every table. A change to a table's columns needs a new format version."""
+"""Every table. To add columns to one, make them nullable and raise its version: the store migrates it."""
 
 from uncloak.warehouse.tables.crawl import INGESTS, POSTS, REJECTS, SNAPSHOTS, TOMBSTONES
 from uncloak.warehouse.tables.review import PROPOSALS, REVIEW_SHEETS, REVIEWS, TERM_DECISIONS
 from uncloak.warehouse.tables.scores import CHAMPIONS, NIGHTS, SCORES
 from uncloak.warehouse.tables.training import FEATURES, GLYPHS, LEXICONS, SPLITS, VARIANTS
 
-TABLES = (
+APPENDED = (
     POSTS,
     REJECTS,
     INGESTS,
@@ -18,9 +18,8 @@ TABLES = (
     REVIEW_SHEETS,
     PROPOSALS,
     TERM_DECISIONS,
-    SPLITS,
-    VARIANTS,
-    LEXICONS,
-    FEATURES,
-    GLYPHS,
 )
+"""The tables that grow by a file per commit."""
+VERSIONED = (SPLITS, VARIANTS, LEXICONS, FEATURES, GLYPHS)
+"""The tables that have a file per version."""
+TABLES = (*APPENDED, *VERSIONED)

@@ -1,16 +1,11 @@
-"""Brings stored files up to their table's format. So far each new format only adds columns that can be null."""
+"""Brings every table to today's format at once. The store does it for one table whenever it writes to that."""
 
-import pyarrow.parquet as pq
-
-from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables.training import FEATURES, SPLITS
+from uncloak.warehouse.tables.catalog import VERSIONED
 
 
 def migrate(warehouse: Warehouse) -> None:
-    """Call it before writing to these tables: a reader needs all files of a folder to have the same columns."""
-    for spec in (SPLITS, FEATURES):
-        for path in warehouse.files(spec):
-            if pq.read_schema(path).names != spec.schema.names:
-                with atomic(path, warehouse.scratch.parent) as draft:
-                    spec.write(spec.read(path), draft)
+    """Migrate the tables that have a file per version."""
+    with warehouse.versions_lock():
+        for spec in VERSIONED:
+            warehouse.migrate_versions(spec)

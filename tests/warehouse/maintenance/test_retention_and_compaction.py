@@ -11,6 +11,7 @@ import pytest
 from support.stored import deliver, no_grace, score, stored  # noqa: F401
 from uncloak.tasks.nightly.maintain import maintain
 from uncloak.warehouse.crawl.ingest import Counts
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.maintenance import compaction
 from uncloak.warehouse.maintenance.retention import expire
 from uncloak.warehouse.storage import store
@@ -75,7 +76,7 @@ def test_a_kill_at_any_step_of_a_rewrite_loses_nothing(tmp_path, monkeypatch, ca
         return step
 
     for fatal in range(100):
-        warehouse, steps = store.Warehouse(tmp_path / str(fatal)), []
+        warehouse, steps = store.Warehouse(Home(tmp_path / str(fatal))), []
         add_files(warehouse, range(3))
         warehouse.scratch.mkdir()
         with monkeypatch.context() as patch:
