@@ -20,7 +20,7 @@ from uncloak.models.job import Lineage
 from uncloak.models.metrics.measures import HEADLINE, Metrics
 from uncloak.models.recipes.schema import Recipe
 from uncloak.tasks.registry import plots
-from uncloak.tasks.registry.versions import Registry, Version
+from uncloak.tasks.registry.versions import Registry, Version, bundle_digest
 from uncloak.tasks.servers.environment import LOOPBACK, PREFECT_PORT
 from uncloak.tasks.serving import signature
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
@@ -30,19 +30,21 @@ _REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "torch", "transformers"
 
 @contextmanager
 def tracked_run(registry: Registry, name: str, memo: Path | None = None) -> Iterator[None]:
-    """An MLflow run that links to the current flow run. `memo` keeps its id, so that resumed training continues it."""
+    """An MLflow run, linked to the current flow run if there is one.
+
+    The file `memo` keeps the run's id, so that a resumed training continues the same run.
+    """
     earlier = memo.read_text() if memo and memo.exists() else None
-    experiment = registry.experiment_id()
-    if earlier and not registry.client.search_runs([experiment], f"run_id = '{earlier}'"):
-        earlier = None
-    mlflow.set_experiment(experiment_id=experiment)
-    with mlflow.start_run(earlier, run_name=name) as run:
+    with registry.run(earlier if registry.has_run(earlier) else None, name) as run:
         if memo:
             memo.write_text(run.info.run_id)
-        mlflow.set_tags({"prefect.flow_run_id": flow_run.id, "uncloak.version": installed("uncloak")})
-        # A temporary server has no UI, but `uncloak up` shows its runs later.
-        url = f"{get_current_settings().ui_url or f'http://{LOOPBACK}:{PREFECT_PORT}'}/runs/flow-run/{flow_run.id}"
-        mlflow.set_tags({"prefect.flow_run_url": url, "mlflow.note.content": f"[Prefect flow run]({url})"})
+        mlflow.set_tag("uncloak.version", installed("uncloak"))
+        if flow_run.id:
+            # A temporary server has no UI, but `uncloak up` shows its runs later.
+            server = get_current_settings().ui_url or f"http://{LOOPBACK}:{PREFECT_PORT}"
+            url = f"{server}/runs/flow-run/{flow_run.id}"
+            mlflow.set_tags({"prefect.flow_run_id": flow_run.id, "prefect.flow_run_url": url})
+            mlflow.set_tag("mlflow.note.content", f"[Prefect flow run]({url})")
         yield
 
 
@@ -85,6 +87,13 @@ def log_lexicon(path: Path, fingerprint: str, terms: int) -> None:
     mlflow.log_metric("lexicon_terms", terms)
 
 
+def log_outside_suite(figures: Mapping[str, Mapping[str, float]]) -> None:
+    """Log results on posts from other sources than the training data, by row, such as `report/sccd`."""
+    mlflow.log_metrics({f"outside/{row}/{name}": value for row in figures for name, value in figures[row].items()})
+    table = pd.DataFrame([{"row": row, **values} for row, values in figures.items()])
+    mlflow.log_table(table, "outside_suite.json")
+
+
 def register(registry: Registry, bundle: Bundle, name: str) -> Version:
     """Log the bundle and its results. The new version has no alias yet: that is for the promotion gate."""
     recipe, manifest = bundle.recipe, bundle.manifest
@@ -112,6 +121,7 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
         "licence": manifest.lineage.licence,
         "dataset": manifest.lineage.dataset,
         "backbone": recipe.backbone,
+        "digest": bundle_digest(bundle.folder),
         "request": json.dumps(manifest.lineage.request | {"name": name}),
     }
     if not registry.client.search_registered_models(f"name = '{name}'"):
