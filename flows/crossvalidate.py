@@ -6,19 +6,17 @@ from itertools import product
 
 from prefect import flow
 
+from uncloak.flows.train import prepared_job
 from uncloak.models.bundle import Manifest
 from uncloak.models.hardware import Hardware
-from uncloak.models.job import Job
 from uncloak.models.metrics.measures import Metrics
 from uncloak.models.training.job_to_bundle import train
-from uncloak.tasks.prepare.job import prepare
 from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.request import Request
 from uncloak.tasks.versions.crossvalidation import summarise
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.locks import waiting_lock
 
 
 @flow(name="cross-validate", persist_result=False)
@@ -35,6 +33,7 @@ def cross_validate(request: Request, folds: int = 5, seeds: int = 1) -> dict[str
 
 
 def repeats(request: Request, folds: int, seeds: int) -> list[Request]:
+    """A request for each fold and seed."""
     first = request.plan().recipe.train.seed
     return [
         replace(
@@ -45,14 +44,10 @@ def repeats(request: Request, folds: int, seeds: int) -> list[Request]:
 
 
 def _run(request: Request, settings: Settings) -> Manifest:
-    preparation = prepare(request.plan(), settings)
-    job = preparation.job_folder(settings)
-    with waiting_lock(job.with_suffix(".lock")):
-        if not job.exists():
-            preparation.write(job, settings)
-        shutil.rmtree(job / "bundle", ignore_errors=True)
-        manifest = train(Job(job), job / "bundle", Hardware.choose(settings.device, settings.precision)).manifest
-        shutil.rmtree(job)
+    with prepared_job(request.plan(), settings) as job:
+        bundle = job.folder / "bundle"
+        shutil.rmtree(bundle, ignore_errors=True)
+        manifest = train(job, bundle, Hardware.choose(settings.device, settings.precision)).manifest
     if "test" not in manifest.metrics:
         raise UncloakError("The split has no test posts. Give --folds, or raise split.test.")
     return manifest

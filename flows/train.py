@@ -1,15 +1,23 @@
 """The `train-model` flow, and its two ends for training on another machine."""
 
+import logging
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from prefect import flow
 
 from uncloak.flows.requests import requests_for
 from uncloak.models.bundle import Bundle
+from uncloak.models.job import Job
 from uncloak.models.recipes.load import check_name
-from uncloak.tasks.prepare.job import prepare
-from uncloak.tasks.prepare.proxy_labels import settle_proxy_source
+from uncloak.tasks.prepare.extra_texts import disguise_posts
+from uncloak.tasks.prepare.features import learn_featurizer, materialize_features, open_backbone
+from uncloak.tasks.prepare.job import job_folder, write_job
+from uncloak.tasks.prepare.lexicon import build_lexicon
+from uncloak.tasks.prepare.proxy_labels import find_proxy_labels, settle_proxy_source
+from uncloak.tasks.prepare.split import split_posts
 from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.register import Registered, register_bundle
 from uncloak.tasks.registry.versions import Registry
@@ -18,6 +26,8 @@ from uncloak.tasks.versions.train import train_bundle
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.locks import waiting_lock
+
+log = logging.getLogger(__name__)
 
 
 @flow(name="train-model", persist_result=False)
@@ -39,15 +49,33 @@ def train_model(
 
 
 def _train(plan: Plan, settings: Settings) -> Registered:
-    preparation = prepare(plan, settings)
-    job = preparation.job_folder(settings)
-    with waiting_lock(job.with_suffix(".lock")):
-        if not job.exists():
-            preparation.write(job, settings)
-        with tracking.tracked_run(Registry(settings), plan.name, memo=job / "mlflow-run"):
-            registered = register_bundle(train_bundle(job, settings), plan.name, settings)
-        shutil.rmtree(job)
-    return registered
+    with (
+        prepared_job(plan, settings) as job,
+        tracking.tracked_run(Registry(settings), plan.name, memo=job.folder / "mlflow-run"),
+    ):
+        return register_bundle(train_bundle(job, settings), plan.name, settings)
+
+
+@contextmanager
+def prepared_job(plan: Plan, settings: Settings, out: Path | None = None) -> Iterator[Job]:
+    """Run the steps from a plan to a job.
+
+    Unless it goes to `out`, the job lies in the home. It is locked during the block, and removed if that succeeds.
+    """
+    plan, tokenizer = open_backbone(settle_proxy_source(plan))
+    split = split_posts(plan, settings)
+    lexicon = build_lexicon(plan, split, settings)
+    extra_texts = disguise_posts(plan, split, lexicon, settings)
+    featurizer = learn_featurizer(plan, tokenizer, split, lexicon, settings)
+    inputs = materialize_features(featurizer, split, lexicon, extra_texts, settings)
+    proxy = find_proxy_labels(plan, split, settings) if plan.recipe.learns_proxy else None
+    if out:
+        yield write_job(plan, featurizer, inputs, proxy, out, settings)
+        return
+    folder = job_folder(plan, inputs, proxy, settings)
+    with waiting_lock(folder.with_suffix(".lock")):
+        yield write_job(plan, featurizer, inputs, proxy, folder, settings)
+        shutil.rmtree(folder)
 
 
 @flow(name="export-features", persist_result=False)
@@ -58,7 +86,8 @@ def export_features(request: Request, out: Path) -> None:
     plan, settings = settle_proxy_source(request.plan()), Settings.from_env()
     if plan.recipe.learns_proxy:
         raise UncloakError("Proxy labels do not leave the private folder. Train this recipe with: uncloak train")
-    prepare(plan, settings).write(out, settings)
+    with prepared_job(plan, settings, out) as job:
+        log.info("Wrote the job to %s", job.folder)
 
 
 @flow(name="register-model", persist_result=False)

@@ -1,6 +1,6 @@
 """Finds the proxy labels that a dual encoder's user encoder learns from.
 
-These are plain functions: a task's result would pass through Prefect, and the labels must go nowhere but the job.
+The labels go nowhere but the job: Prefect does not store a step's result.
 """
 
 import logging
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from uncloak.lexicon_builder.llm.proxy_labels import ProxyLabels, label_proxies, proxy_source_configured
 from uncloak.tasks.request import Plan
+from uncloak.tasks.step import step
 from uncloak.warehouse.datasets.own_file import read_proxies
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import read_examples
@@ -21,7 +22,7 @@ _SOURCES = "a proxy column in the --data file, or an LLM endpoint (UNCLOAK_LLM_U
 
 
 def settle_proxy_source(plan: Plan) -> Plan:
-    """Without any source, the plan for the text encoder alone."""
+    """The plan as it is or, if there is no source of proxy labels, for the text encoder alone."""
     recipe = plan.recipe
     if not recipe.learns_proxy or _supplied(plan) or proxy_source_configured():
         return plan
@@ -32,10 +33,9 @@ def settle_proxy_source(plan: Plan) -> Plan:
     return replace(plan, recipe=replace(recipe, stages=text_stages))
 
 
-def proxy_labels(plan: Plan, split: Ref, settings: Settings) -> ProxyLabels | None:
-    """In the order of the split file. Test posts get none, and are sent nowhere."""
-    if not plan.recipe.learns_proxy:
-        return None
+@step
+def find_proxy_labels(plan: Plan, split: Ref, settings: Settings) -> ProxyLabels:
+    """Get a label for each post, in the order of the split file. Test posts get none, and are sent nowhere."""
     examples = read_examples(split.path)
     needed = [example for example in examples if example.split != "test"]
     if supplied := _supplied(plan):

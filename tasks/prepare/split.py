@@ -21,7 +21,6 @@ from uncloak.warehouse.records import Example
 from uncloak.warehouse.review.reviews import reviewed_examples
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Ref, Warehouse
-from uncloak.warehouse.tables.migrations import migrate
 from uncloak.warehouse.tables.training import SPLITS
 
 log = logging.getLogger(__name__)
@@ -47,7 +46,6 @@ def split_posts(plan: Plan, settings: Settings) -> Ref:
     reviewed = [] if recipe.reclaims else reviewed_examples(warehouse, recipe.lang, recipe.output)
     shares = {key: value for key, value in asdict(recipe.split).items() if recipe.split.folds or "fold" not in key}
     series = fingerprint(recipe.corpus, recipe.lang, recipe.output, shares)
-    migrate(warehouse)
 
     def build() -> pa.Table:
         earlier = warehouse.scan(SPLITS).filter(pl.col("series") == series).select("text_key", "split").collect()

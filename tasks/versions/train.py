@@ -11,8 +11,9 @@ from uncloak.warehouse.settings import Settings
 
 
 @step
-def train_bundle(folder: Path, settings: Settings) -> Path:
-    job, out = Job(folder), folder / "bundle"
+def train_bundle(job: Job, settings: Settings) -> Path:
+    """Train the job, unless a killed run has, and return its bundle's folder. Call it inside `tracked_run`."""
+    out = job.folder / "bundle"
     if not out.exists():
         tracking.log_inputs(job.recipe, job.lineage)
         train(job, out, Hardware.choose(settings.device, settings.precision), tracking.log_curve)

@@ -43,7 +43,7 @@ def _train(recipe, backbone, folder):
     job = make_job(wanted, replace(Settings.from_env(), home=Home(folder)), folder / "job")
     with pytest.MonkeyPatch.context() as patch:  # Overfitting is the point, so choose the epoch on the training posts.
         side = job.dataset("train")
-        patch.setattr(job, "side", lambda split: side)
+        patch.setattr(job, "dataset", lambda split: side)
         patch.setattr(job, "copies", lambda split, by_others=False: side.where(lambda _: False))
         bundle = train(job, folder / "bundle", FP32)
     return SimpleNamespace(job=job, bundle=bundle, predictor=Predictor(bundle.folder, FP32), kind=job.recipe.output)

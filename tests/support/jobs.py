@@ -5,8 +5,7 @@ from unittest.mock import patch
 from prefect import Task
 
 from uncloak.flows.commands.demo import SAMPLE
-from uncloak.models.job import Job
-from uncloak.tasks.prepare.job import prepare
+from uncloak.flows.train import prepared_job
 from uncloak.tasks.request import Request
 
 QUICK = ["lexicon.lists=[]", "disguise.hatecheck=false", "train.batch_size=16"]
@@ -19,6 +18,6 @@ def request(recipe, backbone, *overrides):
 
 
 def make_job(request, settings, folder):
-    with patch.object(Task, "__call__", lambda task, *arguments: task.fn(*arguments)):  # No Prefect server is needed.
-        prepare(request.plan(), settings).write(folder, settings)
-    return Job(folder)
+    without_prefect = patch.object(Task, "__call__", lambda task, *arguments: task.fn(*arguments))
+    with without_prefect, prepared_job(request.plan(), settings, folder) as job:
+        return job
