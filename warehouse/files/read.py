@@ -9,8 +9,10 @@ import pyarrow as pa
 from fastexcel import FastExcelError
 
 from uncloak.warehouse.errors import UncloakError, first_line
-from uncloak.warehouse.files.csv_and_excel import read_delimited, read_workbook
-from uncloak.warehouse.files.json_and_parquet import read_json, read_parquet
+from uncloak.warehouse.files.delimited import read_delimited
+from uncloak.warehouse.files.excel import read_workbook
+from uncloak.warehouse.files.json import read_json
+from uncloak.warehouse.files.parquet import read_parquet
 from uncloak.warehouse.files.rows import BadRow, Row, Rows, column_name
 
 __all__ = ["BadRow", "Row", "check_readable", "column_name", "read_rows", "suffix"]
