@@ -16,6 +16,8 @@ _SWITCH = {"on": True, "true": True, "1": True, "off": False, "false": False, "0
 
 @dataclass(frozen=True)
 class Settings:
+    """The `UNCLOAK_*` variables. docs/operating.md describes each."""
+
     home: Home
     inbox: Path
     datasets: Path | None
@@ -33,8 +35,11 @@ class Settings:
 
     @classmethod
     def from_env(cls) -> Self:
+        """The settings of this process. A home that other users can read is closed to them on the way."""
         data_home = os.environ.get("XDG_DATA_HOME") or "~/.local/share"
         home = Home(_path(variable("HOME", f"{data_home}/uncloak")))
+        if home.root.is_dir():  # Commands that store nothing do not create it.
+            home.make_private()
         try:
             zone = ZoneInfo(variable("TZ", "UTC"))
         except (ZoneInfoNotFoundError, ValueError) as error:
@@ -57,16 +62,19 @@ class Settings:
 
 
 def variable(name: str, default: str = "") -> str:
+    """The value of `UNCLOAK_<name>`. An empty one counts as unset."""
     return os.environ.get(f"UNCLOAK_{name}") or default
 
 
 def switch(name: str, default: bool) -> bool:
+    """A variable that is on or off."""
     if (spelling := variable(name, str(default)).lower()) not in _SWITCH:
         raise unknown(f"value for UNCLOAK_{name}:", spelling, ("on", "off"))
     return _SWITCH[spelling]
 
 
 def amount(name: str) -> float | None:
+    """A variable that is a number, or unset."""
     if (spelling := variable(name)) and not re.fullmatch(r"\d{1,5}(\.\d+)?", spelling):
         raise UncloakError(f"UNCLOAK_{name}={spelling!r} is not a number such as 30 or 0.5.")
     return float(spelling) if spelling else None
