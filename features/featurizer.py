@@ -15,7 +15,8 @@ from uncloak.features.channels.sound import SoundTable
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes
 from uncloak.features.matching.matcher import Matcher
-from uncloak.features.text.normalize import code_points
+from uncloak.features.text.markup import Markup, current_markup
+from uncloak.features.text.normalize import Aligned, code_points
 from uncloak.features.text.segment import SEGMENTERS, Extent, syllables
 from uncloak.features.tokens.cut_windows import cut_windows
 from uncloak.features.tokens.stream import TokenStream
@@ -27,7 +28,7 @@ from uncloak.warehouse.inputs.windows import ENGLISH_IDS, Features, Window, read
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Array, Entry, Hit, Span
 
-VERSION = 2
+VERSION = 3
 """Part of the fingerprint of stored features. Raise it when the same inputs would give other features."""
 
 Units = Sequence[Sequence[Extent]]
@@ -51,7 +52,8 @@ class Featurizer:
         self.settings, self.tokenizer, self.tables = settings, tokenizer, tables
         self._segment = SEGMENTERS.get(settings.unit, None if tokenizer.has_offsets else syllables)
         self._dictionary = HsdMask(lexicon, settings.unit, settings.disguises)
-        self.matcher = Matcher(lexicon, tables.shapes if settings.disguises else None)
+        self.markup = current_markup() if settings.markup else Markup(None)
+        self.matcher = Matcher(lexicon, tables.shapes if settings.disguises else None, self.markup)
         self._pinyin = Pinyin(tables.pinyin)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
         # terms that training posts attest, and the user's own. Hits are reported for all.
@@ -71,7 +73,8 @@ class Featurizer:
     ) -> Self:
         featurizer = cls(settings, tokenizer, lexicon, Tables(shapes, pinyin_vocabulary() if settings.pinyin else ()))
         if settings.hearing:
-            featurizer.tables.hearing = SoundTable.learn(tokenizer.vocabulary(), featurizer._tokens(train)[0].ids)
+            tokens, _ = featurizer._tokens([featurizer.markup.read(text).own.text for text in train])
+            featurizer.tables.hearing = SoundTable.learn(tokenizer.vocabulary(), tokens.ids)
         return featurizer
 
     @classmethod
@@ -101,17 +104,28 @@ class Featurizer:
         """Windows and lexicon hits. `own_spans` has the gold spans of posts that the dictionary was counted from."""
         if not texts:
             return Features([]), []
-        settings, (tokens, units), hits = self.settings, self._tokens(texts), self.matcher.hits(texts)
-        channels = self._channels(texts, tokens, units, hits, None if settings.mask_own_labels else own_spans)
+        settings = self.settings
+        own = [self.markup.read(text).own for text in texts]
+        words = [post.text for post in own]
+        tokens, units = self._tokens(words)
+        hits = self.matcher.hits_in_words(words)
+        gold = None
+        if own_spans and not settings.mask_own_labels:
+            gold = [spans and post.spans_from(spans) for post, spans in zip(own, own_spans, strict=True)]
+        channels = self._channels(words, tokens, units, hits, gold)
+
+        # From here on, offsets are into the posts as delivered.
+        tokens = tokens.in_originals(own, blank=tokens.ends <= tokens.starts)
+        channels |= {"starts": tokens.starts, "ends": tokens.ends}
         size = settings.window - settings.bio_tokens - 2
         posts = cut_windows(channels, tokens.bounds, size, settings.overlap, self.tokenizer.specials)
         if settings.english:
-            self._add_english(posts, hits)
+            self._add_english(posts, list(map(Aligned.hits_in, own, texts, hits)))
         if settings.bio and bios:
             self._add_biographies(posts, bios)
-        for text, found, extents in zip(texts, hits, units or (), strict=False):
-            found[:] = self._dictionary.merged(found, text, extents)
-        return Features(posts, self.tables.glyphs), hits
+        if units:
+            hits = list(map(self._dictionary.merged, hits, words, units))
+        return Features(posts, self.tables.glyphs), list(map(Aligned.hits_in, own, texts, hits))
 
     def _tokens(self, texts: Sequence[str]) -> tuple[TokenStream, Units | None]:
         units = [self._segment(text) for text in texts] if self._segment else None
@@ -127,7 +141,7 @@ class Featurizer:
     ) -> dict[str, Array]:
         """The per-token fields of `Window`, for all posts end to end."""
         settings, posts = self.settings, range(len(texts))
-        channels = {"input_ids": tokens.ids, "starts": tokens.starts, "ends": tokens.ends}
+        channels = {"input_ids": tokens.ids}
         if settings.mask != "none" and units:
             graded = settings.mask == "graded"
             masks = [
@@ -160,7 +174,7 @@ class Featurizer:
 
     def _add_biographies(self, posts: list[list[Window]], bios: Sequence[str | None]) -> None:
         """Each window is followed by the start of its author's biography, and a second separator."""
-        tokens, _ = self._tokens([bio or "" for bio in bios])
+        tokens, _ = self._tokens([self.markup.read(bio or "").own.text for bio in bios])
         for number, windows in enumerate(posts):
             ids = np.append(tokens.post(number).ids[: self.settings.bio_tokens - 1], self.tokenizer.specials[1])
             for window in windows if len(ids) > 1 else ():

@@ -8,28 +8,33 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from uncloak.features.featurizer import Featurizer
+from uncloak.features.text.markup import Reading
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.scoring.cascade import Audit
 from uncloak.warehouse.inputs.windows import Features
-from uncloak.warehouse.records import Annotation, Example, Hit
+from uncloak.warehouse.records import Annotation, Example, Hit, Span
 from uncloak.warehouse.tables.scores import VERDICT
 
 VERDICTS = pa.schema([(column.name, column.type) for column in VERDICT])
-PIECE_CHARACTERS = 70_000
+CHUNK_CHARACTERS = 70_000
 
 Post = tuple[str, str | None]
-"""Text and biography."""
+"""A text, and its author's biography."""
 T = TypeVar("T")
 
 
-class Reading(NamedTuple):
+class Prediction(NamedTuple):
+    """What the model says of a text, the tier that said it, and the lexicon's hits."""
+
     annotation: Annotation
     tier: str
     hits: list[Hit]
 
 
 class Predictor:
+    """A bundle, loaded and ready to score."""
+
     def __init__(self, folder: Path, hardware: Hardware, fast_tier: bool = True) -> None:
         self.bundle = Bundle(folder)
         self.bundle.verify()
@@ -40,64 +45,76 @@ class Predictor:
     def predict(self, examples: Sequence[Example]) -> list[Annotation]:
         """What the model says of labelled posts."""
         posts = [(example.text, example.bio) for example in examples]
-        readings = self._read(posts)
-        return [readings[post].annotation for post in posts]
+        predictions = self._predictions(posts)
+        return [predictions[post].annotation for post in posts]
 
     def verdicts(self, texts: Sequence[str], bios: Sequence[str | None] | None = None) -> pa.Table:
-        """A row of `VERDICTS` for each text."""
+        """A row of `VERDICTS` for each text: on its author's own words, and on each quoted part alone."""
         posts = list(zip(texts, bios or [None] * len(texts), strict=True))
-        wanted = [post for post in posts if post[0].strip()]
+        readings = {text: self._featurizer.markup.read(text) for text in texts}
+        wanted = [post for post in posts if readings[post[0]].own.text.strip()]
         if self.bundle.recipe.reclaims:
             hits = self._featurizer.matcher.hits([text for text, _ in wanted])
             wanted = [post for post, found in zip(wanted, hits, strict=True) if found]
-        rows = {post: self._row(reading) for post, reading in self._read(wanted).items()}
-        unread = ({"status": "no_term"}, {"status": "empty"})
-        return pa.Table.from_pylist([rows.get(post) or unread[not post[0].strip()] for post in posts], VERDICTS)
+            # Whether a slur is reclaimed depends on who says it, and a quoted author has no biography here.
+            readings = {text: Reading(reading.own) for text, reading in readings.items()}
+        quoted = [(part.text, None) for reading in readings.values() for part in reading.quoted]
+        predictions = self._predictions([*wanted, *quoted])
+        return pa.Table.from_pylist([self._row(post, readings[post[0]], predictions) for post in posts], VERDICTS)
 
     def audit(self, texts: Sequence[str]) -> Audit | None:
-        """Check the fast tier's decisions on `texts` against the full model. None if no fast tier is in use."""
+        """A check of the fast tier's decisions on `texts` against the full model. None if no fast tier is in use."""
         texts = [text for text in texts if text.strip()]
         return self._cascade.audit(texts, self._featurizer(texts)[0]) if self._cascade.fast else None
 
-    def _read(self, posts: Sequence[Post]) -> dict[Post, Reading]:
+    def _predictions(self, posts: Sequence[Post]) -> dict[Post, Prediction]:
         distinct, hits = list(dict.fromkeys(posts)), list[list[Hit]]()
 
-        def featurize(piece: list[Post]) -> tuple[Sequence[str], Features]:
-            texts, bios = zip(*piece, strict=True)
+        def featurize(chunk: list[Post]) -> tuple[Sequence[str], Features]:
+            texts, bios = zip(*chunk, strict=True)
             features, found = self._featurizer(texts, bios)
             hits.extend(found)
             return texts, features
 
-        decisions = self._cascade.stream(_one_ahead(featurize, _pieces(distinct)))
+        decisions = self._cascade.stream(_one_ahead(featurize, _chunks(distinct)))
         return {
-            post: Reading(*decision, found) for post, decision, found in zip(distinct, decisions, hits, strict=True)
+            post: Prediction(*decision, found) for post, decision, found in zip(distinct, decisions, hits, strict=True)
         }
 
-    def _row(self, reading: Reading) -> dict[str, Any]:
-        return reading.annotation.to_row() | {
-            "status": "ok",
-            "reclaimed" if self.bundle.recipe.reclaims else "flagged": self.thresholds.flags(reading.annotation),
-            "lexicon_hits": [hit.to_row() for hit in reading.hits],
-            "scored_by": reading.tier,
-        }
+    def _row(self, post: Post, reading: Reading, predictions: dict[Post, Prediction]) -> dict[str, Any]:
+        text, has_words = post[0], bool(reading.own.text.strip())
+        row: dict[str, Any] = {"status": "no_term" if has_words else "empty"}
+        hits: list[Hit] = []
+        if has_words and (own := predictions.get(post)):
+            row = own.annotation.to_row() | {"status": "ok", "scored_by": own.tier}
+            row["reclaimed" if self.bundle.recipe.reclaims else "flagged"] = self.thresholds.flags(own.annotation)
+            hits += own.hits
+        for part in reading.quoted:
+            said = predictions[part.text, None]
+            span = Span.of(text, *part.original(0, len(part.text)), said.annotation.score)
+            row.setdefault("quoted", []).append(span.to_row() | {"flagged": self.thresholds.flags(said.annotation)})
+            hits += part.hits_in(text, said.hits)
+        if row["status"] == "ok" or reading.quoted:
+            row["lexicon_hits"] = [hit.to_row() for hit in sorted(hits, key=lambda hit: hit.start)]
+        return row
 
 
-def _pieces(posts: list[Post]) -> Iterator[list[Post]]:
-    """Bounds the features in memory, however many or long the posts are."""
+def _chunks(posts: list[Post]) -> Iterator[list[Post]]:
+    """Runs of posts that bound the features in memory, however many or long the posts are."""
     first = size = 0
     for place, (text, _) in enumerate(posts, 1):
         size += len(text)
-        if size >= PIECE_CHARACTERS or place == len(posts):
+        if size >= CHUNK_CHARACTERS or place == len(posts):
             yield posts[first:place]
             first, size = place, 0
 
 
-def _one_ahead(work: Callable[[list[Post]], T], pieces: Iterable[list[Post]]) -> Iterator[T]:
-    """`map`, with the next piece worked on in a thread while the caller uses this one."""
+def _one_ahead(work: Callable[[list[Post]], T], chunks: Iterable[list[Post]]) -> Iterator[T]:
+    """`map`, with the next chunk worked on in a thread while the caller uses this one."""
     with ThreadPoolExecutor(1) as thread:
         pending: list[Future[T]] = []
-        for piece in pieces:
-            pending.append(thread.submit(work, piece))
+        for chunk in chunks:
+            pending.append(thread.submit(work, chunk))
             if len(pending) > 1:
                 yield pending.pop(0).result()
         yield from (future.result() for future in pending)

@@ -5,17 +5,27 @@ from collections.abc import Iterator, Sequence
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.matching.exact import Match, PhraseMatcher
 from uncloak.features.matching.respelled import DisguiseMatcher
+from uncloak.features.text.markup import Markup, current_markup
 from uncloak.features.text.normalize import FOLDED, Aligned, styling
 from uncloak.warehouse.records import Entry, Hit
 
 
 class Matcher:
-    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes | None = None) -> None:
-        """Without `shapes`, terms are found only as they are listed."""
+    """A finder of a lexicon's terms. Without `shapes`, it finds them only as they are listed."""
+
+    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes | None = None, markup: Markup | None = None) -> None:
+        self._markup = markup or current_markup()
         self._phrases = PhraseMatcher(lexicon)
         self._disguises = None if shapes is None else DisguiseMatcher(lexicon, shapes)
 
     def hits(self, texts: Sequence[str]) -> list[list[Hit]]:
+        """The hits in each post's own words, with offsets into the post."""
+        own = [self._markup.read(text).own for text in texts]
+        found = self.hits_in_words([words.text for words in own])
+        return [words.hits_in(text, hits) for words, text, hits in zip(own, texts, found, strict=True)]
+
+    def hits_in_words(self, texts: Sequence[str]) -> list[list[Hit]]:
+        """The hits in texts whose markup is already left out."""
         folded = [FOLDED.align(text) for text in texts]
         matches = [self._phrases.matches(aligned.text) for aligned in folded]
         if self._disguises:

@@ -1,13 +1,15 @@
 """Normalisation that remembers where each character came from."""
 
 import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import regex
 
-from uncloak.warehouse.records import Array
+from uncloak.warehouse.records import Array, Hit, Span
 
 _GRAPHEME = regex.compile(r"\X")
 
@@ -20,8 +22,31 @@ class Aligned:
     starts: Sequence[int]
     ends: Sequence[int]
 
+    @classmethod
+    def unchanged(cls, text: str) -> Self:
+        """A text whose characters all stand where they stood."""
+        return cls(text, range(len(text)), range(1, len(text) + 1))
+
+    @property
+    def moved(self) -> bool:
+        """Whether its offsets differ from the original's."""
+        return not isinstance(self.starts, range)
+
     def original(self, start: int, end: int) -> tuple[int, int]:
+        """The stretch of the original that `text[start:end]` came from."""
         return self.starts[start], self.ends[end - 1]
+
+    def hits_in(self, original: str, hits: list[Hit]) -> list[Hit]:
+        """Hits in `text`, as hits in the original."""
+        if not self.moved:
+            return hits
+        places = (self.original(hit.start, hit.end) for hit in hits)
+        return [replace(h, start=a, end=b, text=original[a:b]) for h, (a, b) in zip(hits, places, strict=True)]
+
+    def spans_from(self, spans: Sequence[Span]) -> list[Span]:
+        """Spans of the original, as spans of `text`. Those with nothing left of them are dropped."""
+        places = ((bisect_right(self.ends, span.start), bisect_left(self.starts, span.end)) for span in spans)
+        return [Span.of(self.text, start, end) for start, end in places if start < end]
 
 
 class Normalizer(dict[int, str]):
@@ -37,7 +62,7 @@ class Normalizer(dict[int, str]):
     def align(self, text: str) -> Aligned:
         converted = self.convert(text)
         if converted == text or converted == text.translate(self):
-            return Aligned(converted, range(len(text)), range(1, len(text) + 1))
+            return Aligned.unchanged(converted)
         pieces: list[str] = []
         starts: list[int] = []
         ends: list[int] = []

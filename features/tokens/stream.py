@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from uncloak.features.text.normalize import Aligned
 from uncloak.features.text.segment import Extent
 from uncloak.warehouse.records import Array
 
@@ -56,6 +57,15 @@ class TokenStream:
         floor = self.spread(np.arange(len(self.bounds) - 1) << 32)
         reached = (np.maximum.accumulate(floor + np.where(blank, 0, self.ends)) - floor).astype(np.int32)
         return type(self)(self.ids, np.where(blank, reached, self.starts), reached, self.bounds)
+
+    def in_originals(self, posts: Sequence[Aligned], blank: Array) -> Self:
+        """Tokens of `posts`, with offsets into the texts that those came from."""
+        starts, ends, bounds = self.starts.copy(), self.ends.copy(), self.bounds.tolist()
+        for post, first, after in zip(posts, bounds, bounds[1:], strict=False):
+            if post.moved and first < after:
+                starts[first:after] = np.take(post.starts, starts[first:after], mode="clip")
+                ends[first:after] = np.take(post.ends, ends[first:after] - 1, mode="clip")
+        return type(self)(self.ids, starts, ends, self.bounds).blanks_moved_back(blank)
 
     def widened(self, units: Sequence[Sequence[Extent]]) -> Self:
         """Each token with the extent of the syllable or word that it starts in."""

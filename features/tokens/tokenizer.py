@@ -70,14 +70,9 @@ class Tokenizer:
 
 def _located(tokens: TokenStream, aligned: Sequence[Aligned]) -> TokenStream:
     """Trims the spaces off each token's offsets, and maps them back to the original."""
-    starts, ends, bounds = tokens.starts, tokens.ends, tokens.bounds.tolist()
+    starts, ends = tokens.starts, tokens.ends
     characters = code_points("".join(post.text for post in aligned))
     shift = tokens.spread(bounds_of(len(post.text) for post in aligned)[:-1])
     printed = np.append(np.flatnonzero(~np.strings.isspace(characters.view("U1"))), len(characters))
     starts[:] = np.minimum(printed[printed.searchsorted(starts + shift)] - shift, ends)
-    blank = starts == ends
-    for post, first, after in zip(aligned, bounds, bounds[1:], strict=False):
-        if not isinstance(post.starts, range) and first < after:
-            starts[first:after] = np.take(post.starts, starts[first:after], mode="clip")
-            ends[first:after] = np.take(post.ends, ends[first:after] - 1, mode="clip")
-    return tokens.blanks_moved_back(blank)
+    return tokens.in_originals(aligned, blank=starts == ends)

@@ -7,12 +7,12 @@ import polars as pl
 import regex
 
 from uncloak.features.lang.zh.words import words
+from uncloak.features.text.markup import current_markup
 from uncloak.features.text.normalize import term_of
 
 LONGEST = 4
 FEWEST_POSTS = 4
 
-_LINK_OR_HANDLE = regex.compile(r"https?://\S+|www\.\S+|@[\w.-]+")
 _PIECE = regex.compile(
     r"(?P<han>\p{Han}+)"
     r"|(?P<spelled>[[\p{L}\p{N}]--\p{Han}]+(?:[.*]+\p{Latin}{1,2}\b)*|\p{Emoji_Presentation})"  # Also đ.m and l*n.
@@ -23,8 +23,8 @@ _POST, _UNIT = pl.col("post"), pl.col("unit")
 
 
 def units(text: str) -> list[str | None]:
-    """A post's words, each with the space before it. None stands for punctuation, and for the post's end."""
-    text = _LINK_OR_HANDLE.sub(",", term_of(text))
+    """A post's own words, each with the space before it. None stands for punctuation, and for the post's end."""
+    text = term_of(current_markup().read(text).own.text)
     found: list[str | None] = []
     for piece in _PIECE.finditer(text):
         space = " " * (text[piece.start() - 1] == " ")

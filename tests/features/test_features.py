@@ -108,6 +108,22 @@ def test_an_added_chinese_word_stays_one_token(backbone):
     assert splitter(backend)(["你废物"]).ends.tolist() == [1, 3]
 
 
+@pytest.mark.parametrize(("name", "unit"), [("bert", "token"), ("xlm_roberta", "syllable"), ("phobert", "word")])
+def test_markup_changes_no_model_input_and_offsets_slice_the_post(backbone, name, unit):
+    plain = "Đồ ngu 废物"
+    marked = "@sb_1 <p>Đồ <b>ng&#117;</b> 废[doge]物</p> https://example.org/sb //@甲:废物"
+    settings = FeatureSettings(unit, phrases=True, markup=True)
+    featurizer = featurizer_for(backbone[name], settings, [phrase("sb"), phrase("ngu"), phrase("废物")])
+    features, hits = featurizer([plain, marked])
+    (expected,), (window,) = features.posts
+    assert window.input_ids.tolist() == expected.input_ids.tolist()
+    assert window.boundaries.tolist() == expected.boundaries.tolist()
+    assert marked[window.starts[window.visible][0] : window.ends[-2]] == "Đồ <b>ng&#117;</b> 废[doge]物"
+    assert [(hit.text, hit.term) for hit in hits[1]] == [("ng&#117;", "ngu"), ("废[doge]物", "废物")]
+    old = featurizer_for(backbone[name], FeatureSettings(unit), [phrase("sb")])
+    assert [hit.text for hit in old([marked])[1][0]] == ["sb", "sb"]
+
+
 def test_special_tokens_in_a_post_stay_text(backbone):
     bert = tokenizer(backbone["bert"], FeatureSettings())
     assert bert.specials[1] not in bert.encode(["a [SEP] b"], None).ids

@@ -66,14 +66,28 @@ def test_posts_keep_their_verdicts_however_they_are_cut_into_pieces(distilled, m
     model._cascade = replace(model._cascade, fast=(student, FastTier(half, half, 0)))
     expected = pl.DataFrame(model.verdicts(texts))
     assert set(expected["scored_by"]) == {"fast", "full"}
-    monkeypatch.setattr(predictor, "PIECE_CHARACTERS", 70)
+    monkeypatch.setattr(predictor, "CHUNK_CHARACTERS", 70)
     monkeypatch.setattr(hardware.Hardware, "workload", workload)
     assert_frame_equal(pl.DataFrame(model.verdicts(texts)), expected, abs_tol=1e-4)
 
 
+def test_a_post_is_judged_on_its_own_words_and_its_quote_apart(distilled):
+    texts = [
+        "今天很好，我们//@甲:我们，废[怒]物，不是",
+        "转发微博//@甲:我们，废物，不是",
+        "> 我们，废物，不是",
+        "[doge]",
+    ]
+    reply, repost, own, nothing = Predictor(distilled[1].folder, FP32).verdicts(texts).to_pylist()
+    assert [row["flagged"] for row in (reply, repost, own, nothing)] == [False, None, True, None]
+    assert [(part["text"], part["flagged"]) for part in reply["quoted"]] == [("我们，废[怒]物，不是", True)]
+    assert (repost["status"], repost["quoted"][0]["start"], repost["quoted"][0]["flagged"]) == ("empty", 9, True)
+    assert (own["quoted"], nothing["status"]) == (None, "empty")
+
+
 def test_a_failure_in_the_featurizing_thread_reaches_the_caller(distilled, monkeypatch):
     model = Predictor(distilled[1].folder, FP32)
-    monkeypatch.setattr(model, "_featurizer", lambda *_: 1 / 0)
+    monkeypatch.setattr(model._featurizer, "_tokens", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         model.verdicts(["废物"])
 
