@@ -1,9 +1,15 @@
-"""Metrics for each kind of annotation, in percent. docs/results.md defines them."""
+"""Metrics for each kind of annotation, in percent. docs/results.md defines them.
+
+A metric is built on counts that add: each post gives a row of counts, and the metric is a function of their sum. The
+bootstrap uses the same definitions, with a weighted sum for each resample.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import partial
 from statistics import fmean
 
 import numpy as np
@@ -20,6 +26,18 @@ HEADLINE: dict[Output, tuple[str, ...]] = {
 """Epochs and thresholds are chosen on the mean of these."""
 
 
+@dataclass(frozen=True)
+class Metric:
+    """The definition of a metric: what one post counts, and the value of summed counts (on the last axis)."""
+
+    count: Callable[[Example, Annotation, float], Sequence[float]]
+    value: Callable[[Array], Array]
+
+    def counts(self, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float) -> Array:
+        """The counts of all posts, a row for each."""
+        return np.array([self.count(*post, threshold) for post in zip(examples, predictions, strict=True)], float)
+
+
 def measure(
     output: Output, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float, soft: bool = True
 ) -> Metrics:
@@ -33,48 +51,107 @@ def measure(
 
 
 def headline(output: Output, metrics: Metrics) -> float:
+    """The one figure that stands for a model of this `output`."""
     return fmean(metrics[name] for name in HEADLINE[output])
 
 
-def _percent(part: float, whole: float) -> float:
-    return float(100 * part / whole) if whole else 0.0
+def label_metrics(examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float) -> Metrics:
+    """The metrics of the posts' flags and scores. `post_auc` is left out unless both classes occur."""
+    gold = np.array([bool(example.gold.score) for example in examples], bool)
+    scores = np.array([prediction.score or 0 for prediction in predictions], float)
+    counts = _confusion(gold, scores >= threshold)
+    metrics = {name: float(metric.value(counts)) for name, metric in _LABEL_METRICS.items()}
+    area = auc(gold, scores)
+    return metrics if area is None else metrics | {"post_auc": area}
+
+
+def span_metrics(examples: Sequence[Example], predictions: Sequence[Annotation]) -> Metrics:
+    """The metrics of the marked characters and syllables."""
+    return _values(_SPAN_METRICS, examples, predictions)
+
+
+def quad_metrics(examples: Sequence[Example], predictions: Sequence[Annotation], soft: bool = True) -> Metrics:
+    """The F1 of quadruples at each level, with exact strings (hard) and with similar ones (soft)."""
+    wanted = {name: metric for name, metric in _QUAD_METRICS.items() if soft or "_hard_" in name}
+    return _values(wanted, examples, predictions)
 
 
 def macro_f1(gold: Array, predicted: Array) -> float:
     """The mean F1 of those of the two classes that occur, as scikit-learn computes it."""
-    both, errors = int(np.count_nonzero(gold & predicted)), int(np.count_nonzero(gold != predicted))
-    right = (both, len(gold) - both - errors)
-    return fmean([_percent(2 * hits, 2 * hits + errors) for hits in right if hits or errors] or [100.0])
+    return float(_macro_f1(_confusion(gold, predicted)))
 
 
-def label_metrics(examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float) -> Metrics:
-    gold = np.array([bool(example.gold.score) for example in examples])
-    flagged = np.array([(prediction.score or 0) >= threshold for prediction in predictions])
-    return {
-        "post_macro_f1": macro_f1(gold, flagged),
-        "post_precision": _percent((gold & flagged).sum(), flagged.sum()),
-        "post_recall": _percent((gold & flagged).sum(), gold.sum()),
-        "post_false_positive_rate": _percent((~gold & flagged).sum(), (~gold).sum()),
-        "post_accuracy": _percent((gold == flagged).sum(), len(gold)),
-    }
+def auc(gold: Sequence[bool] | Array, scores: Sequence[float] | Array) -> float | None:
+    """The area under the ROC curve, in percent: how often a positive outscores a negative, with a tie as half.
+
+    None when one of the classes is absent.
+    """
+    positive, values = np.asarray(gold, bool), np.asarray(scores, float)
+    positives, negatives = values[positive], np.sort(values[~positive])
+    if not len(positives) or not len(negatives):
+        return None
+    below, not_above = negatives.searchsorted(positives, "left"), negatives.searchsorted(positives, "right")
+    return float(100 * (below + not_above).mean() / 2 / len(negatives))
 
 
-def span_metrics(examples: Sequence[Example], predictions: Sequence[Annotation]) -> Metrics:
-    per_post, syllables = [], []
-    for example, prediction in zip(examples, predictions, strict=True):
-        gold, predicted = (_characters(example.text, each.spans or ()) for each in (example.gold, prediction))
-        per_post.append(macro_f1(np.frombuffer(gold, bool), np.frombuffer(predicted, bool)))
-        extents = (slice(*match.span()) for match in re.finditer(r"\S+", example.text))
-        syllables += [(1 in gold[extent], 1 in predicted[extent]) for extent in extents]
-    pooled = np.array(syllables, bool).reshape(-1, 2)
-    return {"character_macro_f1": fmean(per_post), "syllable_macro_f1": macro_f1(pooled[:, 0], pooled[:, 1])}
+def _values(metrics: dict[str, Metric], examples: Sequence[Example], predictions: Sequence[Annotation]) -> Metrics:
+    """The values of metrics that need no threshold."""
+    if not examples:
+        return dict.fromkeys(metrics, 0.0)
+    return {name: float(m.value(m.counts(examples, predictions, 0).sum(0))) for name, m in metrics.items()}
 
 
-def _characters(text: str, spans: Iterable[Span]) -> bytearray:
+# Values. A confusion is four counts: true positives, true negatives, false positives and false negatives.
+TP, TN, FP, FN = range(4)
+
+
+def _confusion(gold: Array, predicted: Array) -> Array:
+    both, in_gold, in_predicted = (np.count_nonzero(marks) for marks in (gold & predicted, gold, predicted))
+    return np.array([both, len(gold) - in_gold - in_predicted + both, in_predicted - both, in_gold - both])
+
+
+def _percent(part: list[int], whole: list[int]) -> Callable[[Array], Array]:
+    """The value that is the sum of some counts as a percentage of the sum of others, or 0 where those are none."""
+    return lambda counts: 100 * counts[..., part].sum(-1) / np.maximum(counts[..., whole].sum(-1), 1)
+
+
+def _macro_f1(confusion: Array) -> Array:
+    right = 2 * confusion[..., [TP, TN]]
+    whole = right + confusion[..., [FP]] + confusion[..., [FN]]
+    classes = (whole > 0).sum(-1)
+    return np.where(classes, (100 * right / np.maximum(whole, 1)).sum(-1) / np.maximum(classes, 1), 100)
+
+
+_FIRST_OVER_SECOND = _percent([0], [1])
+
+
+# Counts.
+def _count_flag(example: Example, prediction: Annotation, threshold: float) -> Sequence[float]:
+    return list(_confusion(np.array([bool(example.gold.score)]), np.array([(prediction.score or 0) >= threshold])))
+
+
+def _marked(text: str, spans: Iterable[Span] | None) -> bytearray:
+    """A byte for each character: 1 inside a span."""
     marked = bytearray(len(text))
-    for span in spans:
+    for span in spans or ():
         marked[span.start : span.end] = b"\1" * (span.end - span.start)
     return marked
+
+
+def _count_characters(example: Example, prediction: Annotation, threshold: float) -> Sequence[float]:
+    """The post's own F1, and 1: this metric is a mean over posts."""
+    gold, predicted = _marked(example.text, example.gold.spans), _marked(example.text, prediction.spans)
+    return macro_f1(np.frombuffer(gold, bool), np.frombuffer(predicted, bool)) / 100, 1
+
+
+def _count_syllables(example: Example, prediction: Annotation, threshold: float) -> Sequence[float]:
+    syllables = [slice(*match.span()) for match in re.finditer(r"\S+", example.text)]
+
+    def touched(annotation: Annotation) -> Array:
+        marked = _marked(example.text, annotation.spans)
+        return np.array([1 in marked[syllable] for syllable in syllables], bool)
+
+    return list(_confusion(touched(example.gold), touched(prediction)))
 
 
 Item = tuple[tuple[str, ...], Hashable]
@@ -96,27 +173,42 @@ LEVELS: dict[str, Callable[[Quad], Item]] = {
 }
 
 
-def quad_metrics(examples: Sequence[Example], predictions: Sequence[Annotation], soft: bool = True) -> Metrics:
-    pairs = [(e.gold.quads or (), p.quads or ()) for e, p in zip(examples, predictions, strict=True)]
-    total = sum(len(gold) + len(predicted) for gold, predicted in pairs)
-    metrics: Metrics = {}
-    for level, item in LEVELS.items():
-        items = [(list(map(item, gold)), list(map(item, predicted))) for gold, predicted in pairs]
-        hard = sum((Counter(gold) & Counter(predicted)).total() for gold, predicted in items)
-        metrics[f"{level}_hard_f1"] = _percent(2 * hard, total)
-        if soft:
-            metrics[f"{level}_soft_f1"] = _percent(2 * sum(_soft_matches(*post) for post in items), total)
-    return metrics
+def _count_quads(level: str, soft: bool, example: Example, prediction: Annotation, threshold: float) -> Sequence[float]:
+    """Twice the matches, and all gold and predicted items: their ratio is F1."""
+    gold = Counter(map(LEVELS[level], example.gold.quads or ()))
+    predicted = Counter(map(LEVELS[level], prediction.quads or ()))
+    exact = gold & predicted
+    similar = _soft_matches(gold - exact, predicted - exact) if soft else 0
+    return 2 * (exact.total() + similar), gold.total() + predicted.total()
 
 
-def _soft_matches(gold: list[Item], predicted: list[Item]) -> int:
-    """Each prediction takes the first free gold item that is similar. Exact matches are made first."""
-    exact = Counter(gold) & Counter(predicted)
-    free = list((Counter(gold) - exact).elements())
-    for strings, labels in (Counter(predicted) - exact).elements():
+def _soft_matches(gold: Counter[Item], predicted: Counter[Item]) -> int:
+    """The number of matches when each prediction takes the first free gold item that is similar."""
+    free = list(gold.elements())
+    for strings, labels in predicted.elements():
         for item in free:
             pairs = zip(strings, item[0], strict=True)
             if labels == item[1] and all(SequenceMatcher(None, ours, theirs).ratio() >= 0.5 for ours, theirs in pairs):
                 free.remove(item)
                 break
-    return len(gold) - len(free)
+    return gold.total() - len(free)
+
+
+_LABEL_METRICS = {
+    "post_macro_f1": Metric(_count_flag, _macro_f1),
+    "post_precision": Metric(_count_flag, _percent([TP], [TP, FP])),
+    "post_recall": Metric(_count_flag, _percent([TP], [TP, FN])),
+    "post_false_positive_rate": Metric(_count_flag, _percent([FP], [FP, TN])),
+    "post_accuracy": Metric(_count_flag, _percent([TP, TN], [TP, TN, FP, FN])),
+}
+_SPAN_METRICS = {
+    "character_macro_f1": Metric(_count_characters, _FIRST_OVER_SECOND),
+    "syllable_macro_f1": Metric(_count_syllables, _macro_f1),
+}
+_QUAD_METRICS = {
+    f"{level}_{matching}_f1": Metric(partial(_count_quads, level, matching == "soft"), _FIRST_OVER_SECOND)
+    for level in LEVELS
+    for matching in ("hard", "soft")
+}
+METRICS = _LABEL_METRICS | _SPAN_METRICS | _QUAD_METRICS
+"""Every metric but `post_auc`, which ranks posts against each other and so has no counts that add."""

@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
 
 from uncloak.models.metrics.bootstrap import Outcome, compare, compare_headline
-from uncloak.models.metrics.measures import HEADLINE, headline, measure
+from uncloak.models.metrics.measures import HEADLINE, auc, headline, label_metrics, measure
 from uncloak.models.thresholds import Thresholds
 from uncloak.models.training.operating_point import fit
 from uncloak.warehouse.errors import UncloakError
@@ -27,11 +28,20 @@ annotations = st.builds(
 
 
 @given(st.sampled_from(list(HEADLINE)), st.lists(st.tuples(annotations, annotations), min_size=1, max_size=5))
-def test_the_gate_measures_what_training_reports(kind, posts):
+def test_the_promotion_check_measures_what_training_reports(kind, posts):
     examples, predictions = [Example(TEXT, gold, "own") for gold, _ in posts], [found for _, found in posts]
     comparison = compare_headline(kind, examples, Outcome(predictions, 0.5), Outcome(predictions, 0.5))
     assert comparison.new == pytest.approx(headline(kind, measure(kind, examples, predictions, 0.5)))
     assert not comparison.lost
+
+
+@given(st.lists(st.tuples(st.booleans(), st.sampled_from([0.0, 0.2, 0.5, 1.0])), max_size=8))
+def test_auc_agrees_with_scikit_learn_and_is_absent_without_both_classes(posts):
+    gold, scores = [label for label, _ in posts], [score for _, score in posts]
+    expected = pytest.approx(100 * roc_auc_score(gold, scores)) if len(set(gold)) == 2 else None
+    examples = [Example("x", Annotation(float(label)), "own") for label in gold]
+    assert auc(gold, scores) == expected
+    assert label_metrics(examples, list(map(Annotation, scores)), 0.5).get("post_auc") == expected
 
 
 @pytest.mark.parametrize(
