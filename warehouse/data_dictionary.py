@@ -13,6 +13,7 @@ Generated from the table definitions by `make docs`. Each table is a folder of P
 
 
 def data_dictionary() -> str:
+    """The page, as Markdown."""
     return "\n".join([HEADER, *map(_section, TABLES)])
 
 

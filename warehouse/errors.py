@@ -11,6 +11,7 @@ class UncloakError(Exception):
 
 
 def unknown(what: str, name: object, valid: Iterable[object]) -> UncloakError:
+    """The error for a name that is not one of the valid ones, which it lists."""
     return UncloakError(f"Unknown {what} {name!r}. Choose from: {', '.join(map(str, valid))}.")
 
 
@@ -24,12 +25,13 @@ def printable_path(path: os.PathLike[str] | str) -> str:
 
 
 def first_line(error: BaseException) -> str:
+    """The first line of an error's message, or its type if it has none."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
 
 
 @contextmanager
 def backbone_errors(backbone: object) -> Iterator[None]:
-    """Hub clients fail in many ways, which all mean one thing to the user."""
+    """Turn any failure to load a backbone into one message. Hub clients fail in many ways."""
     try:
         yield
     except (UncloakError, MemoryError):

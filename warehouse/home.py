@@ -47,6 +47,11 @@ class Home:
         return self.root / "staging"
 
     @property
+    def run_scratch(self) -> Path:
+        """The parsed files and the shards of a scoring run."""
+        return self.staging / "run"
+
+    @property
     def set_aside(self) -> Path:
         """Damaged and stray files that were found in a table's folder."""
         return self.root / "set-aside"

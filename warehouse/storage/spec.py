@@ -9,13 +9,15 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
 
 VERSION_KEY = b"uncloak.format_version"
 
 
 @dataclass(frozen=True)
 class Column:
+    """One column of a table, with its entry in the data dictionary."""
+
     name: str
     type: pa.DataType
     description: str
@@ -24,6 +26,8 @@ class Column:
 
 @dataclass(frozen=True)
 class TableSpec:
+    """The definition of a table. `version` is its format, and no two rows of a file share the `key`."""
+
     name: str
     version: int
     description: str
@@ -32,10 +36,12 @@ class TableSpec:
 
     @cached_property
     def schema(self) -> pa.Schema:
+        """The Arrow schema. Its metadata names the table and the format."""
         fields = [pa.field(column.name, column.type) for column in self.columns]
         return pa.schema(fields, {b"uncloak.table": self.name, VERSION_KEY: str(self.version)})
 
     def from_rows(self, rows: Iterable[Mapping[str, Any]]) -> pa.Table:
+        """A table of these rows. Keys that are no column are dropped, and absent ones are null."""
         return pa.Table.from_pylist(list(rows), self.schema)
 
     def conform(self, table: pa.Table) -> pa.Table:
@@ -51,10 +57,11 @@ class TableSpec:
         return table
 
     def write(self, table: pa.Table, path: Path) -> None:
+        """Check the rows against the definition, and write them as one file."""
         pq.write_table(self.conform(table), path, compression="zstd")
 
     def write_version(self, table: pa.Table, path: Path, version: str | None = None) -> None:
-        """For a table with a file per version, whose first column names it: by default as the file is named."""
+        """Write one version of a table. Its first column is set to `version`, or else to the file's name."""
         self.write(table.set_column(0, self.key[0], pa.repeat(version or path.stem, table.num_rows)), path)
 
     def read(self, path: Path) -> pa.Table:
@@ -66,9 +73,11 @@ class TableSpec:
         """The format of a stored file. Raises if this release cannot read it."""
         found = format_version(stored_schema(path))
         if not found:
-            raise UncloakError(f"{path} was not written by uncloak. Move it out of the {self.name} table.")
+            raise UncloakError(f"{printable_path(path)} is damaged, or is not a file of the {self.name} table.")
         if found > self.version:
-            raise UncloakError(f"{path} has format {found}; this release reads {self.version}. Upgrade uncloak.")
+            raise UncloakError(
+                f"{printable_path(path)} has format {found}; this release reads {self.version}. Upgrade uncloak."
+            )
         return found
 
 
@@ -78,14 +87,20 @@ def format_version(schema: pa.Schema) -> int:
 
 
 def stored_schema(path: Path) -> pa.Schema:
-    """The schema of a Parquet file. Each state of a file is read once."""
+    """The schema of a Parquet file. It has no columns if the file is damaged, or is of another kind."""
     state = path.stat()
     return _read_schema(path, (state.st_ino, state.st_size, state.st_mtime_ns))
 
 
 @lru_cache(maxsize=2**14)
 def _read_schema(path: Path, _state: object) -> pa.Schema:
-    return pq.read_schema(path)
+    with path.open("rb") as file:
+        try:
+            return pq.read_schema(file)
+        except (pa.ArrowInvalid, OSError) as error:
+            if getattr(error, "errno", None):  # The disk failed. Arrow's own complaints have no number.
+                raise
+            return pa.schema([])
 
 
 def newest_schema(files: Iterable[Path]) -> pa.Schema:

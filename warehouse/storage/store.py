@@ -1,14 +1,14 @@
 """The Parquet store. A commit is the rename of one finished file, or the swap of a table's whole folder."""
 
 import logging
-import re
+import os
 import shutil
+import stat
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
 
 import polars as pl
@@ -21,6 +21,14 @@ from uncloak.warehouse.home import Home
 from uncloak.warehouse.storage.atomic import atomic, exchange
 from uncloak.warehouse.storage.locks import waiting_lock
 from uncloak.warehouse.storage.spec import TableSpec, format_version, newest_schema, stored_schema
+from uncloak.warehouse.storage.table_files import (
+    APPENDED_NAME,
+    is_own,
+    new_file_name,
+    own_files,
+    set_aside_strays,
+    table_folders,
+)
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +36,6 @@ PART_ROWS = 50_000
 SHARE_ROWS, MOST_SHARES = 125_000, 16
 GRACE_SECONDS = 1.0
 """How long a replaced folder stays, at least. Emptying it under a reader who is listing it would hide files."""
-
-_APPENDED = re.compile(r"\d{8}T\d{12}-[0-9a-f]{8}\.parquet")
 
 
 @dataclass(frozen=True)
@@ -41,6 +47,8 @@ class Ref:
 
 
 class Warehouse:
+    """The tables of one home. Most grow by a file per commit; those of training have a file per version."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
         self.root = home.warehouse
@@ -51,15 +59,17 @@ class Warehouse:
         self._lock_file = self._staging / "warehouse.lock"
 
     def files(self, spec: TableSpec) -> list[Path]:
-        return sorted((self.root / spec.name).glob("*.parquet"))
+        """The table's files, oldest first, without any strays."""
+        return own_files(self.root / spec.name)
 
     def appended(self) -> dict[str, list[Path]]:
         """By name, the files of each table that grows by a file per commit, oldest first."""
-        found: dict[str, list[Path]] = {}
-        for file in sorted(self.root.glob("*/*.parquet")):
-            if _APPENDED.fullmatch(file.name):
-                found.setdefault(file.parent.name, []).append(file)
-        return found
+        folders = [
+            folder
+            for folder in table_folders(self.home)
+            if any(APPENDED_NAME.fullmatch(file.name) for file in folder.iterdir())
+        ]
+        return {folder.name: files for folder in folders if (files := own_files(folder))}
 
     def scan(self, spec: TableSpec) -> pl.LazyFrame:
         """The table as it is now, in today's format. Columns that are newer than a file are null in its rows."""
@@ -83,12 +93,14 @@ class Warehouse:
     @contextmanager
     def _writing(self, lock_file: Path, scratch: Path) -> Iterator[None]:
         """Hold a lock and its scratch folder, after finishing or dropping what a killed holder left there."""
+        self.home.make_private()
         with waiting_lock(lock_file):
             self._finish_swaps(scratch / "incoming")
             if scratch == self.scratch:
                 self._finish_swaps(self._staging / "incoming")  # Where releases up to 0.3 left them.
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
+            set_aside_strays(self.home)
             try:
                 yield
             finally:
@@ -105,6 +117,7 @@ class Warehouse:
         shutil.rmtree(incoming, ignore_errors=True)
 
     def is_locked(self) -> bool:
+        """Whether a process holds the lock."""
         if not self._lock_file.exists():
             return False
         try:
@@ -117,9 +130,25 @@ class Warehouse:
         """Commit `rows` as a new file, under the lock. Older files are migrated first."""
         self.migrate(spec)
         if rows.num_rows or not self.files(spec):  # A table without rows still has one file, for its schema.
-            name = _file_name(f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}")
-            with atomic(self.root / spec.name / name, self.scratch) as draft:
+            with self._new_file(self.root / spec.name / new_file_name(), self.scratch) as draft:
                 spec.write(rows, draft)
+
+    @contextmanager
+    def _new_file(self, path: Path, scratch: Path) -> Iterator[Path]:
+        """Yield where to write a file of a table. It becomes `path` if the block succeeds."""
+        is_first = not path.parent.exists()
+        with atomic(path, scratch) as draft:
+            yield draft
+            self._share(draft)
+            if is_first:
+                self._share(path.parent)
+
+    def _share(self, path: Path) -> None:
+        """Let whoever may read the warehouse's folder read this too, whatever the umask."""
+        wanted = self.root.stat()
+        with suppress(OSError):  # The volume has no modes, or the writer is not in that group.
+            path.chmod(stat.S_IMODE(wanted.st_mode) & (0o7777 if path.is_dir() else 0o666))
+            os.chown(path, -1, wanted.st_gid)
 
     def is_outdated(self, spec: TableSpec) -> bool:
         """Whether the table has files of an older format."""
@@ -137,7 +166,7 @@ class Warehouse:
 
     def rewrite(self, table: str, changes: Iterable[tuple[Sequence[Path], pa.Table]]) -> None:
         """Replace each group of files by a file of the given rows, all in one commit, under the lock."""
-        self._commit(table, changes, newest_schema(self.appended()[table]), self.scratch)
+        self._commit(table, changes, newest_schema(own_files(self.root / table)), self.scratch)
 
     def _commit(
         self, table: str, changes: Iterable[tuple[Sequence[Path], pa.Table]], schema: pa.Schema, scratch: Path
@@ -146,10 +175,10 @@ class Warehouse:
         folder, built = self.root / table, scratch / uuid.uuid4().hex
         with atomic(built) as draft:
             draft.mkdir()
-            kept, name = set(folder.iterdir()), None
+            kept, name = set(own_files(folder)), None
             for files, rows in changes:
                 kept.difference_update(files)
-                name = _file_name(files[0].name.partition("-")[0])  # Keeps its place in time.
+                name = new_file_name(in_place_of=files[0])
                 schema = max(schema, rows.schema, key=format_version)
                 if rows.num_rows:
                     pq.write_table(rows, draft / name, compression="zstd", row_group_size=PART_ROWS)
@@ -162,11 +191,14 @@ class Warehouse:
                     pq.write_table(rows, file, compression="zstd", row_group_size=PART_ROWS)
             if name and not any(draft.glob("*.parquet")):
                 pq.write_table(schema.empty_table(), draft / name)
+            for path in (draft, *draft.iterdir()):
+                self._share(path)
+        set_aside_strays(self.home)  # One that came while the lock was held would go with the old folder.
         _swap(built, folder, scratch)
 
     def delete(self, table: str, unwanted: Callable[[pl.LazyFrame], pl.LazyFrame]) -> int:
         """Delete the rows that `unwanted` selects, by rewriting the files that have any. Returns how many."""
-        files = {str(file): file for file in self.appended().get(table, ())}
+        files = {str(file): file for file in own_files(self.root / table)}
         if not files:
             return 0
         schema = newest_schema(files.values())
@@ -183,15 +215,19 @@ class Warehouse:
         """Build one version of a table, unless the fingerprint of `inputs` is already there."""
         version = fingerprint(spec.name, spec.version, inputs)
         path = self.root / spec.name / f"{version}.parquet"
-        reused = path.exists()
+        reused = path.exists() and is_own(path)
         if not reused:
-            with self.versions_lock():  # Before the build, which may read the table.
-                self.migrate_versions(spec)
             table = build()
-            with self.versions_lock(), atomic(path, self._versions_scratch) as draft:
-                spec.write_version(table, draft, version)
+            with self.versions_lock():
+                self.write_version(spec, table, path)
         log.info("%s %s %s", "Reused" if reused else "Built", spec.name, version)
         return Ref(path, file_sha256(path)[:LENGTH])
+
+    def write_version(self, spec: TableSpec, rows: pa.Table, path: Path) -> None:
+        """Add or replace one version of a table, under `versions_lock`. Older files are migrated first."""
+        self.migrate_versions(spec)
+        with self._new_file(path, self._versions_scratch) as draft:
+            spec.write_version(rows, draft, path.stem)
 
 
 def scan_files(files: list[Path], schema: pa.Schema) -> pl.LazyFrame:
@@ -217,13 +253,9 @@ def _swap(built: Path, folder: Path, scratch: Path) -> None:
 
 
 def shares(column: str, rows: int) -> list[pl.Expr]:
-    """Filters that part so many rows by `column`. Joining a share at a time bounds the memory."""
+    """Filters that divide so many rows into chunks by `column`. Joining a chunk at a time bounds the memory."""
     count = min(rows // SHARE_ROWS + 1, MOST_SHARES)
     return [pl.col(column).hash() % count == share for share in range(count)]
-
-
-def _file_name(moment: str) -> str:
-    return f"{moment}-{uuid.uuid4().hex[:8]}.parquet"
 
 
 def _without(file: Path, places: list[int]) -> pa.Table:

@@ -1,3 +1,4 @@
+import os
 import threading
 from datetime import UTC, datetime
 
@@ -6,9 +7,10 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.inputs.examples import lexicon_table
 from uncloak.warehouse.records import Entry
+from uncloak.warehouse.storage.table_files import all_strays, new_file_name
 from uncloak.warehouse.tables.crawl import REJECTS
 from uncloak.warehouse.tables.training import LEXICONS
 
@@ -75,8 +77,8 @@ def test_a_failure_in_mid_write_changes_nothing(warehouse, monkeypatch):
 
 def test_a_table_of_a_later_release_is_refused(warehouse):
     (warehouse.root / SPEC.name).mkdir(parents=True)
-    later = rows(1).replace_schema_metadata({"uncloak.format_version": "2"})
-    pq.write_table(later, warehouse.root / SPEC.name / "part-00000001.parquet")
+    later = rows(1).replace_schema_metadata({"uncloak.format_version": str(SPEC.version + 1)})
+    pq.write_table(later, warehouse.root / SPEC.name / new_file_name())
     with pytest.raises(UncloakError, match="Upgrade uncloak"):
         warehouse.scan(SPEC)
 
@@ -92,3 +94,45 @@ def test_a_version_is_built_once_per_fingerprint(warehouse):
     assert (len(builds), again.path) == (2, first.path)
     assert first.fingerprint == again.fingerprint != other.fingerprint
     assert set(pl.read_parquet(first.path.parent)["lexicon_id"]) == {first.path.stem, other.path.stem}
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "is_kept"),
+    [
+        ("{} copy.parquet", None, True),
+        ("._{}.parquet", 4096, False),
+        ("empty.parquet", 0, True),
+        (new_file_name(), 0, True),
+        (new_file_name(), 100, True),
+        (os.fsdecode(b"\xb8\xb1\x1b[2J.parquet"), None, True),
+    ],
+    ids=["copy", "AppleDouble", "empty", "emptied", "cut off", "GBK"],
+)
+def test_a_stray_is_named_never_read_and_set_aside_by_the_next_writer(warehouse, settings, name, size, is_kept):
+    with warehouse.lock():
+        warehouse.append(SPEC, rows(1))
+    [own] = warehouse.files(SPEC)
+    stray = own.with_name(name.format(own.stem))
+    stray.write_bytes(content := own.read_bytes()[:size])
+    (users := warehouse.root / "exports" / "mine.parquet").parent.mkdir()
+    users.touch()
+    assert warehouse.scan(SPEC).collect()["line"].to_list() == [1]
+    assert all_strays(settings.home) == [stray] * is_kept
+    with warehouse.lock():
+        warehouse.append(SPEC, rows(2))
+    assert pl.read_parquet(own.parent)["line"].to_list() == [1, 2]
+    assert [file.read_bytes() for file in all_strays(settings.home)] == [content] * is_kept
+    assert users.exists()
+
+
+def test_a_damaged_version_is_built_again(warehouse):
+    table = lexicon_table([Entry("x", "word", "vi", "own", "MIT")])
+    first = warehouse.materialize(LEXICONS, "a", lambda: table)
+    first.path.write_bytes(b"")
+    with pytest.raises(UncloakError, match=f"{first.path.name} is damaged"):
+        LEXICONS.read(first.path)
+    assert warehouse.materialize(LEXICONS, "a", lambda: table) == first
+
+
+def test_a_path_is_made_printable():
+    assert printable_path(os.fsdecode(b"\xb8\xb1\x1b[2J\n") + "微博\u202e.csv") == r"\xb8\xb1\x1b[2J\n微博\u202e.csv"
