@@ -67,7 +67,7 @@ class Warehouse:
         folders = [
             folder
             for folder in table_folders(self.home)
-            if any(APPENDED_NAME.fullmatch(file.name) for file in folder.iterdir())
+            if any(APPENDED_NAME.fullmatch(file.name) for file in folder.glob("*"))
         ]
         return {folder.name: files for folder in folders if (files := own_files(folder))}
 

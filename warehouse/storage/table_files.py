@@ -42,7 +42,7 @@ def is_own(file: Path) -> bool:
 def table_folders(home: Home) -> list[Path]:
     """The tables that exist. A folder of the user's own, which has no file under one of our names, is none."""
     folders = sorted(home.warehouse.glob("*/"))
-    return [folder for folder in folders if any(_OWN_NAME.fullmatch(file.name) for file in folder.iterdir())]
+    return [folder for folder in folders if any(_OWN_NAME.fullmatch(file.name) for file in folder.glob("*"))]
 
 
 def set_aside_strays(home: Home) -> None:
