@@ -13,6 +13,8 @@ Split = Literal["train", "validation", "test"]
 SPLIT_NAMES: tuple[Split, ...] = ("train", "validation", "test")
 GROUPS = ("LGBTQ", "Region", "Sexism", "Racism", "others")
 """Target groups, in the order in which STATE ToxiCN most often writes them together."""
+KINDS = ("threat", "group_attack", "insult", "swearing")
+"""The kinds of abuse, the gravest first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,10 @@ class Annotation:
     score: float | None = None
     spans: tuple[Span, ...] | None = None
     quads: tuple[Quad, ...] | None = None
+    kind: str | None = None
+    """One of `KINDS`, for an abusive post."""
+    groups: tuple[str, ...] | None = None
+    """Those of `GROUPS` that an abusive post attacks."""
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
@@ -71,6 +77,8 @@ class Annotation:
             row["score"],
             None if spans is None else tuple(Span(**span) for span in spans),
             None if quads is None else tuple(map(Quad.from_row, quads)),
+            row["kind"],
+            None if row["groups"] is None else tuple(row["groups"]),
         )
 
     def to_row(self) -> dict[str, Any]:
@@ -78,6 +86,8 @@ class Annotation:
             "score": self.score,
             "spans": self.spans and [span.to_row() for span in self.spans],
             "quads": self.quads and [quad.to_row() for quad in self.quads],
+            "kind": self.kind,
+            "groups": self.groups,
         }
 
     def all_spans(self) -> list[Span]:
@@ -138,3 +148,6 @@ class Entry:
     definition: str | None = None
     hateful_count: int = 0
     total_count: int = 0
+    kind: str | None = None
+    ambiguous: bool | None = None
+    spelling_of: str | None = None

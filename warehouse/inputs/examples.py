@@ -38,19 +38,21 @@ def read_examples(path: Path) -> list[Example]:
 def extra_text_table(variants: Iterable[ExtraText], examples: Sequence[Example]) -> pa.Table:
     keys = [text_key(example.text) for example in examples]
     return VARIANTS.from_rows(
-        {"example": number, "origin": origin, "kind": kind, "corpus": e.corpus, "split": e.split}
-        | {"text_key": text_key(e.text) if origin is None else keys[origin], "text": e.text, **e.gold.to_row()}
+        {"example": number, "origin": origin, "corpus": e.corpus, "split": e.split}
+        | {"text_key": text_key(e.text) if origin is None else keys[origin], "text": e.text}
+        | e.gold.to_row()
+        | {"kind": kind}
         for number, (e, kind, origin) in enumerate(variants)
     )
 
 
 def read_extra_texts(path: Path) -> list[ExtraText]:
-    return [
-        ExtraText(
-            Example(row["text"], Annotation.from_row(row), row["corpus"], row["split"]), row["kind"], row["origin"]
-        )
-        for row in VARIANTS.read(path).to_pylist()
-    ]
+    """The texts in a file of `variants`. Its `kind` is that of the disguise, and says nothing of the abuse."""
+    texts = []
+    for row in VARIANTS.read(path).to_pylist():
+        gold = Annotation.from_row(row | {"kind": None, "groups": None})
+        texts.append(ExtraText(Example(row["text"], gold, row["corpus"], row["split"]), row["kind"], row["origin"]))
+    return texts
 
 
 def lexicon_table(entries: Iterable[Entry]) -> pa.Table:

@@ -14,6 +14,7 @@ from uncloak.warehouse.tables.training import FEATURES, GLYPHS
 GLYPH_SIZE = 24
 PINYIN_IDS = 3072
 ENGLISH_IDS = 2048
+NO_HIT, AMBIGUOUS_HIT, CLEAR_HIT = HIT_IDS = range(3)
 
 
 @dataclass(slots=True)
@@ -32,6 +33,7 @@ class Window:
     english_ids: Array | None = None
     sound_ids: Array | None = None
     heard_ids: Array | None = None
+    hit_ids: Array | None = None
 
     def __len__(self) -> int:
         return len(self.input_ids)

@@ -16,16 +16,20 @@ _GOLD = (
     Column("spans", SPANS, "Gold spans.", nullable=True),
     Column("quads", QUADS, "Gold quadruples; offsets are -1 where a string is not in the post.", nullable=True),
 )
+_EXPLANATION = (
+    Column("kind", TEXT, "The kind of abuse, where it is known.", nullable=True),
+    Column("groups", pa.list_(TEXT), "The groups that it attacks, where they are known.", nullable=True),
+)
 SPLITS = TableSpec(
     "splits",
-    2,
-    "Labelled posts with their side. One file per version of a data set.",
+    3,
+    "Labelled posts with their split. One file per version of a data set.",
     ("split_id", "example"),
     (
         Column("split_id", TEXT, "Fingerprint of the labelled posts and the split settings; the file's name."),
         _EXAMPLE,
-        Column("series", TEXT, "Fingerprint of the data set's name and the settings. Posts keep their side in it."),
-        Column("corpus", TEXT, "The public corpus, or `own`."),
+        Column("series", TEXT, "Fingerprint of the data set's name and the settings. Posts keep their split in it."),
+        Column("corpus", TEXT, "The public corpus, `own`, `reviews` or `generated`."),
         Column("split", TEXT, "`train`, `validation` or `test`."),
         Column("text_key", TEXT, "Fingerprint of the text without case and spacing; duplicates share it."),
         Column("text", TEXT, "The post."),
@@ -34,21 +38,22 @@ SPLITS = TableSpec(
         Column("bio", TEXT, "The author's biography, for `reclaim`.", nullable=True),
         Column("lang", TEXT, "The post's language, for `reclaim`.", nullable=True),
         Column("term", TEXT, "The slur in question, for `reclaim`.", nullable=True),
-        Column("group", TEXT, "Posts that share it stay on one side.", nullable=True),
+        Column("group", TEXT, "Posts that share it stay in one split.", nullable=True),
+        *_EXPLANATION,
     ),
 )
 VARIANTS = TableSpec(
     "variants",
     1,
-    "Disguised copies of labelled posts, test suites, and texts for the fast tier. One file per version.",
+    "Disguised copies of labelled posts, and texts for the fast tier. One file per version.",
     ("variants_id", "example"),
     (
         Column("variants_id", TEXT, "Fingerprint of split, lexicon, crawl sample and settings; the file's name."),
         Column("example", pa.int32(), "The text's position in this file."),
         Column("origin", pa.int32(), "The position in the split file of the post that it disguises.", nullable=True),
-        Column("kind", TEXT, "The disguise; HateCheck's function and target; or `crawl` or `splice`."),
-        Column("corpus", TEXT, "Where the post or the suite is from."),
-        Column("split", TEXT, "The side; null for a text without a label.", nullable=True),
+        Column("kind", TEXT, "The disguise; or `crawl`, `clause`, `generated` or `splice`."),
+        Column("corpus", TEXT, "Where the post is from."),
+        Column("split", TEXT, "The split; null for a text without a label.", nullable=True),
         Column("text_key", TEXT, "That of the post that it disguises, or else its own."),
         Column("text", TEXT, "The text."),
         Column("score", pa.float64(), "1 if hateful or offensive, else 0.", nullable=True),
@@ -57,7 +62,7 @@ VARIANTS = TableSpec(
 )
 LEXICONS = TableSpec(
     "lexicons",
-    1,
+    2,
     "Terms with their evidence. One file per version of a lexicon.",
     ("lexicon_id", "form", "term"),
     (
@@ -71,12 +76,15 @@ LEXICONS = TableSpec(
         Column("definition", TEXT, "What it means.", nullable=True),
         Column("hateful_count", pa.int32(), "Occurrences in gold spans; for a phrase, hateful training posts with it."),
         Column("total_count", pa.int32(), "Occurrences in training posts; for a phrase, training posts with it."),
+        Column("kind", TEXT, "The kind of abuse that the term is.", nullable=True),
+        Column("ambiguous", pa.bool_(), "Whether it also has an everyday sense.", nullable=True),
+        Column("spelling_of", TEXT, "The term that this one disguises.", nullable=True),
     ),
 )
 FEATURES = TableSpec(
     "features",
-    2,
-    "Model inputs, a row per window of a labelled post or a variant. Lists have an item per token unless noted.",
+    3,
+    "Model inputs, a row per window of a labelled post or an extra text. Lists have an item per token unless noted.",
     ("features_id", "example", "window"),
     (
         Column("features_id", TEXT, "Fingerprint of split, lexicon, tokenizer and settings; the file's name."),
@@ -94,6 +102,7 @@ FEATURES = TableSpec(
         Column("english_ids", INTS, "An item per English term in the window: its rank in the lexicon.", nullable=True),
         Column("sound_ids", INTS, "The token's sound without tone or accents, by rank; 0 for none.", nullable=True),
         Column("heard_ids", INTS, "The token that the sounds around it usually stand for.", nullable=True),
+        Column("hit_ids", INTS, "1 in a hit that may be harmless, 2 in any other hit, else 0.", nullable=True),
     ),
 )
 GLYPHS = TableSpec(
