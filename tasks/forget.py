@@ -1,123 +1,136 @@
-"""Removes posts from everything that uncloak keeps."""
+"""Deletes posts from everything that uncloak keeps. docs/warehouse.md lists the places."""
 
 import html
 import os
 import re
-import shutil
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-from mlflow.entities import Run, ViewType
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from uncloak.lexicon_builder.llm.proxy_labels import forget_texts
-from uncloak.tasks.registry.versions import Registry
+from uncloak.tasks.servers.environment import embedded_mlflow_uri
 from uncloak.warehouse.crawl.tombstones import add_tombstones, remove_rows
+from uncloak.warehouse.crawl.traces import Traces
+from uncloak.warehouse.errors import printable_path
 from uncloak.warehouse.inputs.examples import text_key
-from uncloak.warehouse.maintenance import forget as forgetting
+from uncloak.warehouse.maintenance import forget as copies
+from uncloak.warehouse.maintenance.old_messages import forget_old_messages, without_quotes
+from uncloak.warehouse.maintenance.selection import Named, Selection, select
+from uncloak.warehouse.scores.run_folder import forget_in_run
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST
 from uncloak.warehouse.tables.crawl import POSTS
 
+_SHOWN = re.compile('data-source="([^"]*)"\\s+data-post-id="([^"]*)"\\s+data-author="([^"]*)"')
+_SHOWN_UP_TO_0_3 = re.compile('<bdi lang="">([^<]*)</bdi> · <bdi lang="">([^<]*)</bdi>')
+_SHORTENED_TO = 79
+"""Those releases showed so many characters of a long id, and an ellipsis."""
+
 
 @dataclass(frozen=True)
 class Forgotten:
+    """What `forget` did."""
+
     posts: int
     absent: pl.DataFrame
-    """The named posts that were not stored. Those with a source are kept out all the same."""
-    twins: int
+    """The named posts that were not stored. They are kept out all the same."""
+    same_text: int
     """Other posts that have the text of a forgotten one, and stay."""
     rows: Counter[str]
     files: Counter[str]
+    problems: list[str]
+    """Why a post that was meant may still be there."""
 
 
-def forget(named: Iterable[forgetting.Named], settings: Settings) -> Forgotten:
-    """The posts themselves go last. Their text finds the copies, so after a failure the same call finishes the work."""
-    warehouse = Warehouse(settings.home)
+def forget(ids: Iterable[Named], settings: Settings, authors: Collection[Named] = ()) -> Forgotten:
+    """Delete the posts with these ids or authors, and all copies of them.
+
+    The posts themselves go last. Their text finds the copies, so after a failure the same call finishes the work.
+    """
+    home, warehouse = settings.home, Warehouse(settings.home)
     with warehouse.lock():
-        wanted = forgetting.with_sources(warehouse, named)
-        posts = wanted.drop_nulls()
-        stored = warehouse.scan(POSTS).join(posts.lazy(), on=POST, how="semi").select(*POST, "text").collect()
-        ids, texts = set(posts["post_id"]), {text for text in stored["text"] if text.strip()}
-        keys, shows = set(map(text_key, texts)), _shows_any(ids, texts)
+        wanted = select(warehouse, ids, authors)
+        posts, texts = wanted.posts, set(wanted.revisions["text"])
         add_tombstones(warehouse, posts, POST)
-        forget_texts(settings, texts)
-        files = forgetting.forget_training_copies(warehouse, keys)
-        files["training jobs"] = _delete_jobs(settings, keys)
-        files["reports"] = _delete_reports(settings, shows)
-        files["reports in MLflow"] = _delete_logged_reports(settings, shows, warehouse.scratch)
-        forgetting.forget_examples(warehouse, posts)
-        rows = Counter(rejects=forgetting.forget_rejects(warehouse, ids, texts)) + remove_rows(warehouse, posts)
-        twins = warehouse.scan(POSTS).filter(pl.col("text").is_in(list(texts))).select(POST).unique().collect()
-    return Forgotten(stored.n_unique(POST), wanted.join(stored, on=POST, how="anti"), len(twins), rows, +files)
+        Traces.of(posts["post_id"], texts).store(warehouse)  # Not the authors, whose later posts are welcome.
+        traces = Traces.of(posts["post_id"], texts, [author for _, author in authors])
+        forget_in_run(warehouse, posts)
 
+        labelled = copies.training_texts(warehouse, wanted.revisions)
+        keys = set(map(text_key, labelled))
+        files = copies.forget_training_copies(warehouse, keys)
+        files["training jobs"] = copies.forget_jobs(home, keys)
+        forget_texts(settings, labelled)
 
-def _delete_jobs(settings: Settings, keys: Collection[str]) -> int:
-    """Those of unfinished trainings. A finished one has removed its own."""
-
-    def holds_text(job: Path) -> bool:
-        try:
-            return any(forgetting.holds_text(file, keys) for file in job.glob("*.parquet"))
-        except pa.ArrowInvalid:  # A kill cut the file off, and the job is of no use.
-            return True
-
-    jobs = [
-        job
-        for folder in (settings.home.jobs, settings.home.private_jobs)
-        for job in folder.glob("*")
-        if holds_text(job)
+        files.update(delete_reports(settings, _shows_any(wanted, traces)))
+        forget_old_messages(warehouse, traces)
+        damaged = copies.forget_set_aside(home, posts, keys, traces)
+        copies.forget_examples(warehouse, posts)
+        rows = Counter(rejects=copies.forget_rejects(warehouse, traces)) + remove_rows(warehouse, posts)
+        same_text = warehouse.scan(POSTS).filter(pl.col("text").is_in(list(texts))).select(POST).unique().collect()
+    unsearched = [
+        f"{printable_path(file)} is too damaged to search, and may hold a post. Delete it." for file in damaged
     ]
-    for job in jobs:
-        shutil.rmtree(job)
-    return len(jobs)
+    found = len(posts) - len(wanted.absent)
+    return Forgotten(found, wanted.absent, len(same_text), rows, +files, wanted.problems + unsearched)
 
 
-def _shows_any(ids: Collection[str], texts: Collection[str]) -> Callable[[Path], bool]:
-    """A report names each post that it shows, and may show the same text under another post's id."""
-    openings = [text.strip()[: forgetting.OPENING] for text in texts]
-    short_ids = {post_id[: forgetting.OPENING] for post_id in ids}
+def delete_reports(settings: Settings, is_unwanted: Callable[[Path], bool]) -> Counter[str]:
+    """Delete reports and their copies in MLflow, and count both.
+
+    The embedded store is searched on disk. Its database may have lost a run, or point into the home that it came from.
+    """
+    home, deleted = settings.home, Counter[str]()
+    for kind, reports in (
+        ("reports", home.reports.glob("*")),
+        ("reports in MLflow", home.mlflow_artifacts.rglob("report/*.html")),
+    ):
+        for report in list(reports):
+            if report.is_file() and (report.suffix == ".draft" or is_unwanted(report)):
+                report.unlink()
+                deleted[kind] += 1
+    if (os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)) != embedded_mlflow_uri(settings):
+        deleted["reports in MLflow"] += _delete_on_server(settings, is_unwanted)
+    return deleted
+
+
+def _shows_any(wanted: Selection, traces: Traces) -> Callable[[Path], bool]:
+    """A test of whether a report shows one of the posts, under its id or in an error message."""
+    posts, authors = set(wanted.posts.rows()), set(wanted.authors)
+    posts |= {(source, f"{post_id[:_SHORTENED_TO]}…") for source, post_id in posts}
 
     def shows(report: Path) -> bool:
         page = report.read_bytes().decode(errors="replace")
-        names = {html.unescape(name)[: forgetting.OPENING] for name in re.findall("([^>]*)</bdi>", page)}
-        plain = html.unescape(re.sub("<[^>]*>", "", page))
-        return not names.isdisjoint(short_ids) or bool(
-            openings and pl.Series([plain]).str.contains_any(openings).item()
-        )
+        for shown in _SHOWN.findall(page) or [(*post, "") for post in _SHOWN_UP_TO_0_3.findall(page)]:
+            source, post_id, author = map(html.unescape, shown)
+            if (source, post_id) in posts or {(source, author), (None, author)} & authors:
+                return True
+        text = html.unescape(page)
+        return without_quotes(text, traces) != text
 
     return shows
 
 
-def _delete_reports(settings: Settings, shows: Callable[[Path], bool]) -> int:
-    reports = [file for file in settings.home.reports.glob("*") if file.is_file() and shows(file)]
-    for report in reports:
-        report.unlink()
-    return len(reports)
+def _delete_on_server(settings: Settings, is_unwanted: Callable[[Path], bool]) -> int:
+    """The reports in a team's own MLflow. Experiments and runs that were deleted there keep their artifacts."""
+    import mlflow  # Slow to import, and most homes do not need it.
+    from mlflow.entities import ViewType
+    from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+    from uncloak.tasks.registry.versions import Registry
 
-def _delete_logged_reports(settings: Settings, shows: Callable[[Path], bool], scratch: Path) -> int:
-    if not (os.environ.get("MLFLOW_TRACKING_URI") or settings.home.mlflow.exists()):
-        return 0
+    Registry(settings)  # Connects.
+    experiments = [experiment.experiment_id for experiment in mlflow.search_experiments(ViewType.ALL)]
+    named = "attributes.run_name LIKE 'report %'"
     deleted = 0
-    for run in _runs(Registry(settings)):
+    for run in mlflow.search_runs(experiments, named, ViewType.ALL, output_format="list"):
         artifacts = get_artifact_repository(run.info.artifact_uri)
         for report in artifacts.list_artifacts("report"):
-            if shows(Path(artifacts.download_artifacts(report.path, str(scratch)))):
+            if is_unwanted(Path(artifacts.download_artifacts(report.path, str(Warehouse(settings.home).scratch)))):
                 artifacts.delete_artifacts(report.path)
                 deleted += 1
     return deleted
-
-
-def _runs(registry: Registry) -> Iterator[Run]:
-    """Also those deleted in the UI, which keep their artifacts."""
-    token = None
-    while True:
-        page = registry.client.search_runs([registry.experiment_id()], run_view_type=ViewType.ALL, page_token=token)
-        yield from page
-        if not (token := page.token):
-            return

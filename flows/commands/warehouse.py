@@ -8,7 +8,7 @@ import typer
 from typer import Argument, Option
 
 from uncloak.flows.commands.arguments import start
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.settings import Settings
 
 app = typer.Typer()
@@ -21,13 +21,21 @@ def status(
 ) -> None:
     """Say how the nightly is doing: a missed or failed night, stale input, a spike of rejects."""
     from uncloak.warehouse.scores import status as health
+    from uncloak.warehouse.storage.table_files import all_strays
 
-    found = health.status(Settings.from_env(), datetime.now(UTC), timedelta(hours=stale_hours))
+    settings = Settings.from_env()
+    found = health.status(settings, datetime.now(UTC), timedelta(hours=stale_hours))
+    alarms = list(found.alarms)
+    if strays := all_strays(settings.home):
+        alarms.append(
+            f"Stray or damaged files: {len(strays):,}, such as {printable_path(strays[0])}. They are not read. "
+            "Delete them, and restore any damaged one from a backup."
+        )
     for name, fact in found.facts.items():
         print(f"{name:<12}{fact}")
-    if check and found.alarms:
-        raise UncloakError("\n".join(found.alarms))
-    print("\n".join(found.alarms) or "All is well.")
+    if check and alarms:
+        raise UncloakError("\n".join(alarms))
+    print("\n".join(alarms) or "All is well.")
 
 
 @app.command()
@@ -35,37 +43,42 @@ def sql() -> None:
     """Print the DuckDB view `verdicts`: one current verdict per post."""
     from uncloak.warehouse.current import verdicts_sql
     from uncloak.warehouse.storage.store import Warehouse
+    from uncloak.warehouse.tables.migrations import migrate
 
-    print(verdicts_sql(Warehouse(Settings.from_env().home)))
+    warehouse = Warehouse(Settings.from_env().home)
+    migrate(warehouse)  # The view names today's columns.
+    print(verdicts_sql(warehouse))
 
 
 @app.command()
 def forget(
     ids: Annotated[list[str] | None, Argument(help="Post ids.")] = None,
-    source: Annotated[str | None, Option(help="Their source. Default: that of the stored post.")] = None,
+    author: Annotated[list[str] | None, Option(help="All stored posts by this author. Can be repeated.")] = None,
+    source: Annotated[str | None, Option(help="Their source. Default: the one that they are stored under.")] = None,
     file: Annotated[
         Path | None, Option(help="More ids: one per line in a .txt file, or a table's id column.", resolve_path=True)
     ] = None,
 ) -> None:
-    """Remove posts from everything that uncloak keeps, for good."""
-    if not (ids or file):
-        raise UncloakError("Name the posts: uncloak forget ID... or uncloak forget --file IDS.txt")
+    """Delete posts from everything that uncloak keeps, for good."""
+    if not (ids or author or file):
+        raise UncloakError("Name the posts: uncloak forget ID..., or with --author NAME or --file IDS.txt")
+    if not all(name.strip() for name in (*(ids or ()), *(author or ()))):
+        raise UncloakError("An id or an author is empty. Nothing was forgotten.")
     settings = start()
     from uncloak.tasks import forget as forgetting
-    from uncloak.warehouse.maintenance.forget import read_ids
+    from uncloak.warehouse.maintenance.selection import read_ids
 
-    named = [(source, post_id.strip()) for post_id in ids or ()] + list(read_ids(file, source) if file else ())
-    done = forgetting.forget(named, settings)
+    source = (source or "").strip() or None
+    named = [(source, post_id.strip()) for post_id in ids or ()] + (read_ids(file, source) if file else [])
+    done = forgetting.forget(named, settings, [(source, name.strip()) for name in author or ()])
     print(f"Forgot {done.posts:,} posts.")
     for what, counts in (("Rows deleted", done.rows), ("Files deleted or rewritten", done.files)):
         if counts:
             print(f"{what}: {', '.join(f'{name} {count:,}' for name, count in counts.items())}.")
-    if done.twins:
-        print(f"{done.twins:,} other posts have the same text. They stay, unless you name them too.")
-    if len(kept_out := done.absent.drop_nulls()):
-        print(f"{len(kept_out):,} were not stored, such as {' '.join(kept_out.row(0))}. They will not be ingested.")
-    if unknown := [post_id for its_source, post_id in done.absent.rows() if its_source is None]:
-        raise UncloakError(
-            f"{len(unknown):,} ids are not stored, such as {unknown[0]}. To keep them out, add --source."
-        )
+    if done.same_text:
+        print(f"{done.same_text:,} other posts have the same text. They stay, unless you name them too.")
+    if len(absent := done.absent):
+        print(f"{len(absent):,} were not stored, such as {' '.join(absent.row(0))}. They will not be ingested.")
+    if done.problems:
+        raise UncloakError("\n".join(done.problems))
     print("Input files, exported sheets and trained weights are unchanged.")

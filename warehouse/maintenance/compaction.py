@@ -11,6 +11,8 @@ from uncloak.warehouse.storage.spec import newest_schema
 from uncloak.warehouse.storage.store import Warehouse
 
 MERGED_BYTES = 8 * 2**20
+UNPACKED_BYTES = 64 * 2**20
+"""A merged file is at most so large on disk, and so large before compression."""
 SPARE_FILES = 16
 """A table is compacted once that would rid it of this many files."""
 
@@ -29,14 +31,16 @@ def compact(warehouse: Warehouse) -> Counter[str]:
 
 def _neighbours(files: list[Path]) -> Iterator[list[Path]]:
     group: list[Path] = []
-    total = 0
+    total = 0.0
     for file in files:
-        size = file.stat().st_size
-        if total + size > MERGED_BYTES:
+        metadata = pq.read_metadata(file)
+        unpacked = sum(metadata.row_group(number).total_byte_size for number in range(metadata.num_row_groups))
+        share = max(file.stat().st_size / MERGED_BYTES, unpacked / UNPACKED_BYTES)
+        if total + share > 1:
             yield group
-            group, total = [], 0
+            group, total = [], 0.0
         group.append(file)
-        total += size
+        total += share
     yield group
 
 

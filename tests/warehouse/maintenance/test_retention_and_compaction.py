@@ -1,13 +1,13 @@
-import contextlib
-import os
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 
 import duckdb
 import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
+from support.kills import finishes_within
 from support.stored import deliver, no_grace, score, stored  # noqa: F401
 from uncloak.tasks.nightly.maintain import maintain
 from uncloak.warehouse.crawl.ingest import Counts
@@ -28,18 +28,18 @@ def add_files(warehouse, lines):
     return warehouse.files(REJECTS)
 
 
-def run_tidy(warehouse, settings, **changes):
+def run_maintenance(warehouse, settings, **changes):
     with warehouse.lock():
         maintain.fn(replace(settings, **changes))
 
 
 def test_small_files_are_merged_in_order_under_new_names(warehouse, settings, monkeypatch):
     few = add_files(warehouse, range(5))
-    run_tidy(warehouse, settings)
+    run_maintenance(warehouse, settings)
     assert warehouse.files(REJECTS) == few
     many = add_files(warehouse, range(5, 25))
     monkeypatch.setattr(compaction, "MERGED_BYTES", int(12.5 * many[0].stat().st_size))
-    run_tidy(warehouse, settings)
+    run_maintenance(warehouse, settings)
     first, _, last = warehouse.files(REJECTS)
     assert first not in many
     assert last == many[-1]
@@ -51,44 +51,26 @@ def test_small_files_are_merged_in_order_under_new_names(warehouse, settings, mo
 def test_a_query_begun_before_a_rewrite_fails_rather_than_miss_rows(warehouse, settings):
     add_files(warehouse, range(20))
     listed = warehouse.scan(REJECTS)
-    run_tidy(warehouse, settings)
+    run_maintenance(warehouse, settings)
     with pytest.raises(FileNotFoundError):
         listed.collect()
 
 
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_a_kill_at_any_step_of_a_rewrite_loses_nothing(tmp_path, monkeypatch, can_exchange):
-    """The steps are the calls that change a folder. From the fatal one on none takes effect, as after a kill."""
     if not can_exchange:
         monkeypatch.setattr(store, "exchange", lambda *_: False)
     monkeypatch.setattr(compaction, "SPARE_FILES", 1)
 
-    class Killed(BaseException):
-        pass
-
-    def mortal(call):
-        def step(*args, **options):
-            steps.append(call)
-            if len(steps) > fatal:
-                raise Killed
-            return call(*args, **options)
-
-        return step
-
     for fatal in range(100):
-        warehouse, steps = store.Warehouse(Home(tmp_path / str(fatal))), []
+        warehouse = store.Warehouse(Home(tmp_path / str(fatal)))
         add_files(warehouse, range(3))
         warehouse.scratch.mkdir()
-        with monkeypatch.context() as patch:
-            for owner, name in [(os, name) for name in ("mkdir", "rename", "replace", "link", "unlink", "fsync")]:
-                patch.setattr(owner, name, mortal(getattr(owner, name)))
-            patch.setattr(store, "exchange", mortal(store.exchange))
-            with contextlib.suppress(Killed):
-                compaction.compact(warehouse)
+        finished = finishes_within(fatal, partial(compaction.compact, warehouse))
         if not can_exchange:
             add_files(warehouse, ())
         assert pl.read_parquet(warehouse.root / "rejects")["line"].to_list() == [0, 1, 2]
-        if len(steps) <= fatal:
+        if finished:
             break
     assert fatal > 8
     assert len(warehouse.files(REJECTS)) == 1
@@ -101,8 +83,8 @@ def test_retention(warehouse, settings, tmp_path):
     with warehouse.lock():
         warehouse.append(REVIEWS, REVIEWS.from_rows([review | {"reviewed_at": (border := datetime.now(UTC))}]))
     deliver(warehouse, tmp_path / "new.csv", "id,text\n2,again\n5,new\n")
-    run_tidy(warehouse, settings)
-    run_tidy(warehouse, settings, retain_days=1)
+    run_maintenance(warehouse, settings)
+    run_maintenance(warehouse, settings, retain_days=1)
     assert len(stored(warehouse, "text")) == 5
     with warehouse.lock():
         assert expire(warehouse, border) == {"posts": 1, "scores": 1, "rejects": 1}
@@ -110,5 +92,12 @@ def test_retention(warehouse, settings, tmp_path):
     assert deliver(warehouse, old, content.replace("2,edited", "6,added")) == Counts(4, 1, 2, 1)
     assert [text for (text,) in stored(warehouse, "text")] == ["edited", "reviewed", "again", "new", "added"]
     assert pl.read_parquet(warehouse.root / "rejects").is_empty()
-    run_tidy(warehouse, settings, retain_days=0)
+    run_maintenance(warehouse, settings, retain_days=0)
     assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=SCORES) == [("3",)]
+
+
+def test_files_that_unpack_to_much_are_not_merged(warehouse, settings, monkeypatch):
+    files = add_files(warehouse, range(20))
+    monkeypatch.setattr(compaction, "UNPACKED_BYTES", pq.read_metadata(files[0]).row_group(0).total_byte_size + 1)
+    run_maintenance(warehouse, settings)
+    assert warehouse.files(REJECTS) == files

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 
 import duckdb
 import polars as pl
@@ -6,9 +7,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from support.kills import finishes_within
+from support.releases import RELEASES, recorded, summary, unpack
 from uncloak.warehouse.maintenance import compaction
 from uncloak.warehouse.storage import store
-from uncloak.warehouse.storage.spec import Column, TableSpec
+from uncloak.warehouse.storage.spec import Column, TableSpec, format_version, stored_schema
+from uncloak.warehouse.tables.catalog import TABLES
+from uncloak.warehouse.tables.migrations import migrate_under_lock
 
 KEY = (Column("id", pa.string(), ""), Column("n", pa.int32(), ""))
 START, QUOTED = ("start", pa.int32()), ("quoted", pa.bool_())
@@ -83,3 +88,26 @@ def test_versions_keep_their_names(warehouse):
         row(1, "a") | {"id": new.path.stem},
     ]
     assert set(warehouse.files(NEW)) == {old.path, new.path}
+
+
+@pytest.mark.parametrize(("release", "can_exchange"), [(it, it != "0.2.0") for it in RELEASES])
+def test_the_home_of_a_release_is_migrated_whole_however_often_that_is_killed(
+    settings, warehouse, monkeypatch, release, can_exchange
+):
+    unpack(release, settings.home.root)
+    if not can_exchange:
+        monkeypatch.setattr(store, "exchange", lambda *_: False)
+    names = sorted(warehouse.root.glob("*/*"))
+    for steps in range(1, 1000, 3):
+        with warehouse.lock():
+            assert sorted(warehouse.root.glob("*/*")) == names
+            assert all(len({format_version(stored_schema(f)) for f in warehouse.files(spec)}) <= 1 for spec in TABLES)
+            if finishes_within(steps, partial(migrate_under_lock, warehouse)):
+                break
+    assert steps > 20
+    for spec in TABLES:
+        assert all(pq.read_schema(file).equals(spec.schema) for file in warehouse.files(spec))
+    for table, before in recorded(release)["tables"].items():
+        after = summary(warehouse.root / table)
+        assert after["rows"] == before["rows"]
+        assert before["columns"].items() <= after["columns"].items()
