@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+import re
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -31,11 +32,15 @@ _FATAL = {
     403: "denied access (403). Check UNCLOAK_LLM_KEY",
     404: "has no such path or model (404). Check UNCLOAK_LLM_URL and UNCLOAK_LLM_MODEL",
 } | dict.fromkeys(range(300, 400), "redirects elsewhere, and posts do not follow. Check UNCLOAK_LLM_URL")
+_NO_SUCH_MODEL = re.compile(r'"message":\s*"(Model Not Exist|The supported API model names)')
+"""DeepSeek's two ways to refuse a model's name. A post that an error echoes cannot match: its quotes are escaped."""
 _HEADERS = {"host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"}
 
 
 @dataclass(frozen=True)
 class Answered:
+    """The replies to a list of questions, and the counts and costs of getting them."""
+
     replies: list[Reply | None] = field(repr=False)
     """In the order of the questions. None if refused or unanswered."""
     totals: dict[str, float]
@@ -43,13 +48,15 @@ class Answered:
 
 @dataclass(frozen=True)
 class Estimate:
+    """What a list of questions would cost. Tokens and dollars are for those that are not cached."""
+
     questions: int
     cached: int
     input_tokens: int
     output_tokens: int
     usd: float
     most_usd: float
-    """If each request is answered at the first attempt."""
+    """The most that it can cost if each request is answered at the first attempt."""
 
 
 class _Failure(Exception):
@@ -71,7 +78,7 @@ def estimate(questions: Sequence[Question], endpoint: Endpoint, settings: Settin
 
 
 def ask(questions: Sequence[Question], endpoint: Endpoint, settings: Settings) -> Answered:
-    """Each answer is stored as it arrives, so after a kill or an error the next call asks only for the rest."""
+    """Get the replies. Each is stored as it arrives, so after a kill or an error the next call asks for the rest."""
     keys = [question.key(endpoint.model) for question in questions]
     distinct = dict(zip(keys, questions, strict=True))
     with open_answers(settings) as answers:
@@ -102,7 +109,7 @@ class _Session:
         self._queue, self._endpoint, self._answers = deque(questions), endpoint, answers
         self._in_a_row = self.requests = self.tokens = 0
         self.spent = 0.0
-        """With the most that the requests in flight can cost."""
+        """Dollars so far, including the most that the requests in flight can cost."""
         self.failures: Counter[str] = Counter()
         self.stopped: str | None = None
 
@@ -184,16 +191,20 @@ class _Session:
         status = error.status_code
         if status == 400 and any(mark in error.response.text for mark in ("Content Exists Risk", "content_filter")):
             return _REFUSED
-        if status in _FATAL:
+        if status == 400 and _NO_SUCH_MODEL.search(error.response.text):
+            wrong_name = f"has no model {self._endpoint.model!r} (400). Check UNCLOAK_LLM_MODEL"
+            self.stopped = self.stopped or f"{self._endpoint.url} {wrong_name}"
+        elif status in _FATAL:
             self.stopped = self.stopped or f"{self._endpoint.url} {_FATAL[status]}"
         wait = error.response.headers.get("retry-after", "")
         raise _Failure(f"status {status}", status in (408, 429) or status >= 500, int(wait) if wait.isdecimal() else 0)
 
 
 def _request(question: Question, endpoint: Endpoint) -> dict[str, Any]:
-    request = {"model": endpoint.model, "messages": question.messages, "max_tokens": question.max_tokens}
-    request["temperature"] = 0
-    if endpoint.model.startswith("deepseek"):  # It takes no schema, and by default thinks and ignores the temperature.
+    json_mode = endpoint.model.startswith("deepseek")  # DeepSeek takes no schema, and wants an example instead.
+    messages = question.messages(with_example=json_mode)
+    request = {"model": endpoint.model, "messages": messages, "max_tokens": question.max_tokens, "temperature": 0}
+    if json_mode:  # By default it thinks, and then ignores the temperature.
         return request | {"response_format": {"type": "json_object"}, "extra_body": {"thinking": {"type": "disabled"}}}
     schema = {"name": "reply", "strict": True, "schema": question.form.model_json_schema()}
     return request | {"response_format": {"type": "json_schema", "json_schema": schema}}

@@ -15,6 +15,8 @@ _URL = re.compile(r"https?://(?P<host>[\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[\w./-]
 
 @dataclass(frozen=True)
 class Endpoint:
+    """An OpenAI-compatible server, a model on it, and the limits of asking it. docs/llm.md lists the fields."""
+
     url: str = DEEPSEEK
     model: str = "deepseek-flash"
     key: str = field(default="", repr=False)
@@ -36,6 +38,8 @@ class Endpoint:
 
     @classmethod
     def from_env(cls) -> Self:
+        """The endpoint that the `UNCLOAK_LLM_*` variables describe."""
+
         def number(name: str, default: float) -> float:
             return default if (given := amount(f"LLM_{name}")) is None else given
 
@@ -53,11 +57,12 @@ class Endpoint:
 
     @staticmethod
     def chosen() -> bool:
+        """Whether the user named an endpoint or allowed the default one. A key alone does neither."""
         return bool(variable("LLM_URL")) or switch("LLM_ALLOW_REMOTE", default=False)
 
     @property
     def is_local(self) -> bool:
-        """By the address as written. No name is looked up, since a name can point elsewhere a moment later."""
+        """Whether the address, as written, is on this machine. No name is looked up: its answer could change."""
         host = _URL.sub(r"\g<host>", self.url).strip("[]").lower()
         try:
             return ip_address(host).is_loopback
@@ -65,6 +70,7 @@ class Endpoint:
             return host == "localhost"
 
     def check_consent(self) -> None:
+        """Fail if posts would leave this machine without the user's consent."""
         if not (self.is_local or self.allow_remote):
             raise UncloakError(
                 f"Posts would leave this machine for {self.url}. Set UNCLOAK_LLM_ALLOW_REMOTE=on to allow that, "
@@ -72,4 +78,5 @@ class Endpoint:
             )
 
     def usd(self, input_tokens: int, output_tokens: int) -> float:
+        """The price of a request, in dollars."""
         return (input_tokens * self.input_usd + output_tokens * self.output_usd) / 1e6

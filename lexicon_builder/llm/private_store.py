@@ -10,6 +10,7 @@ from uncloak.warehouse.settings import Settings
 
 
 def private_folder(settings: Settings) -> Path:
+    """The private folder, made if need be and closed to other users."""
     folder = settings.home.private
     folder.mkdir(0o700, parents=True, exist_ok=True)
     folder.chmod(0o700)  # A backup may have restored it with another mode.
@@ -39,22 +40,26 @@ class Answers:
         database.execute("CREATE TABLE IF NOT EXISTS answers (question PRIMARY KEY, subject, model, reply)")
 
     def get(self, question: str) -> str | None:
+        """The stored reply to a question."""
         row = self._database.execute("SELECT reply FROM answers WHERE question = ?", (question,)).fetchone()
         return row[0] if row else None
 
     def put(self, question: str, subject: str, model: str, reply: str) -> None:
+        """Store a reply."""
         with self._database:
             self._database.execute("REPLACE INTO answers VALUES (?, ?, ?, ?)", (question, subject, model, reply))
 
     def forget(self, subjects: Iterable[str]) -> None:
+        """Delete the replies about the texts with these keys."""
         with self._database:
             stored = {subject for (subject,) in self._database.execute("SELECT subject FROM answers")}
-            doomed = [(subject,) for subject in stored.intersection(subjects)]
-            self._database.executemany("DELETE FROM answers WHERE subject = ?", doomed)
+            forgotten = [(subject,) for subject in stored.intersection(subjects)]
+            self._database.executemany("DELETE FROM answers WHERE subject = ?", forgotten)
 
 
 @contextmanager
 def open_answers(settings: Settings) -> Iterator[Answers]:
+    """The home's store of answers."""
     path = private_folder(settings) / "answers.sqlite"
     path.touch(0o600)  # SQLite gives its journal the same mode.
     with closing(sqlite3.connect(path, timeout=60)) as database:

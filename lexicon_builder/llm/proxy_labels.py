@@ -13,18 +13,20 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.settings import Settings
 
-__all__ = ["ProxyLabels", "forget_texts", "label_proxies", "private_folder", "proxy_source_configured"]
-
 Post = tuple[str, str | None, str]
 """Text, biography, language."""
 
 
 class InGroup(Reply):
+    """The reply that gives a proxy label."""
+
     in_group: bool
 
 
 @dataclass(frozen=True)
 class ProxyLabels:
+    """The proxy labels of a list of posts, and the model that gave them."""
+
     labels: list[bool | None] = field(repr=False)
     """In the order of the posts. None if refused or unanswered, which is not a negative."""
     totals: dict[str, float] = field(repr=False)
@@ -38,14 +40,18 @@ def proxy_source_configured() -> bool:
 
 
 def proxy_questions(posts: Iterable[Post]) -> list[Question]:
-    prompts = PROMPTS["proxy"]
-    return [
-        Question(prompts.get(lang, prompts["en"]), {"post": text} | ({"bio": bio} if bio else {}), text, InGroup, 24)
-        for text, bio, lang in posts
-    ]
+    """A question for each post, in its language if there is a prompt for that, or else in English."""
+    questions = []
+    for text, bio, lang in posts:
+        asked_in = lang if lang in PROMPTS["proxy"] else "en"
+        data = {"post": text, "bio": bio} if bio else {"post": text}
+        example = PROMPTS["proxy_example"][asked_in]
+        questions.append(Question(PROMPTS["proxy"][asked_in], data, text, InGroup, max_tokens=24, example=example))
+    return questions
 
 
 def label_proxies(posts: Sequence[Post], settings: Settings) -> ProxyLabels:
+    """Have the LLM label the posts. Those that it has labelled before are not sent again."""
     from uncloak.lexicon_builder.llm.client import ask  # The client library is slow to import.
 
     endpoint = Endpoint.from_env()

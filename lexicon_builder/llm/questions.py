@@ -5,7 +5,6 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,43 +19,52 @@ _TEMPLATE_TOKENS = 64
 
 
 class Reply(BaseModel):
-    """Subclasses list the fields of a valid reply."""
+    """A valid reply. Subclasses list its fields."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
 
 @dataclass(frozen=True, repr=False)
 class Question:
+    """A system prompt, the data that it is about, and the form of a valid reply."""
+
     prompt: str
     data: Mapping[str, Any]
     subject: str
     """The text whose forgetting removes the answer."""
     form: type[Reply]
     max_tokens: int
+    example: str = ""
+    """A line that shows a reply, for a prompt that has none."""
 
-    @cached_property
-    def messages(self) -> list[Any]:
+    def messages(self, with_example: bool) -> list[dict[str, str]]:
+        """The chat messages that ask it."""
+        prompt = f"{self.prompt}\n{self.example}" if with_example and self.example else self.prompt
         # As a JSON string a post cannot end its own quotation, and without "<" it cannot spell a chat template's marks.
         data = json.dumps(self.data, ensure_ascii=False).replace("<", "\\u003c")
-        return [{"role": "system", "content": self.prompt}, {"role": "user", "content": data}]
+        return [{"role": "system", "content": prompt}, {"role": "user", "content": data}]
 
     @property
     def subject_key(self) -> str:
+        """The key by which `forget` finds the answer."""
         return text_key(self.subject)
 
     def key(self, model: str) -> str:
-        return fingerprint(model, self.messages)
+        """The key of the stored answer. The example is no part of it, since it does not change what is asked."""
+        return fingerprint(model, self.messages(with_example=False))
 
     @property
     def most_tokens(self) -> int:
         """A bound on the prompt's length for any tokenizer: a token is at least a byte."""
-        return sum(len(message["content"].encode()) for message in self.messages) + _TEMPLATE_TOKENS
+        return sum(len(message["content"].encode()) for message in self.messages(with_example=True)) + _TEMPLATE_TOKENS
 
     @property
     def likely_tokens(self) -> int:
+        """An estimate of the prompt's length, at four bytes to a token."""
         return self.most_tokens // 4
 
     def parse(self, reply: str) -> Reply | None:
+        """The reply as its form, or None if it is not valid."""
         try:
             return self.form.model_validate_json(re.sub(r"^```(json)?|```$", "", reply.strip()))
         except ValidationError:
