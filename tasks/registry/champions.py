@@ -4,65 +4,80 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
+from uncloak.tasks.registry.store import HISTORY, PROMOTION
 from uncloak.tasks.registry.versions import CHALLENGER, CHAMPION, Registry, Version
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.scores.champion_notes import note_champion
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.locks import waiting_lock
 
-PROMOTION = "promotion"
-"""A version's tag: why it was promoted or held back. Versions from 0.1.0 lack it, and each was champion in its turn."""
 TARGET_PRECISION, CALIBRATION = "target_precision", "calibration"
 """A calibrated version's tags: what was asked for, and what the sample showed."""
-_LINE = "champions"
-"""A registered model's tag: its champions, oldest first. A rollback takes off the last."""
 _REMEMBERED = 100
 
 
 class Champions:
+    """Promotes, holds back and rolls back versions.
+
+    MLflow cannot change an alias and a tag in one step. So the alias alone says who is champion, and the history is
+    written in such an order that it is right on both sides of the alias's move, wherever a kill falls.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self.registry = Registry(settings)
         self._client = self.registry.client
-        self._lock = settings.home.mlflow / "champions.lock"
+        self._home = settings.home
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Hold it from reading the champion until moving the alias."""
-        with waiting_lock(self._lock):
+        """The lock to hold from reading the champion until moving the alias."""
+        with waiting_lock(self._home.mlflow / "champions.lock"):
             yield
 
     def hold(self, version: Version, reason: str) -> None:
+        """Make a version the challenger, which scores nothing until it is promoted."""
         self.registry.tag(version, {PROMOTION: reason})
         self._client.set_registered_model_alias(version.name, CHALLENGER, str(version.number))
 
     def promote(self, version: Version, reason: str) -> None:
-        line = self._line(version.name)
+        """Make a version the champion."""
+        history = self._settle(version.name)
         if self.registry.find(version.name) != version:
             self.registry.tag(version, {PROMOTION: reason})
-            self._move(version.name, [*line, version.number])
+            self._move(version.name, version.number, history)
 
     def roll_back(self, name: str) -> Version:
         """Return to the champion before this one. Each call goes one further back."""
         champion = self.registry.resolve(name)
-        line = self._line(champion.name)
-        if len(line) < 2:
+        earlier = self._settle(champion.name)[:-1]
+        if not earlier:
             raise UncloakError(f"{champion} is the first champion of {champion.name}, so there is none to return to.")
-        self._move(champion.name, line[:-1])
+        self._move(champion.name, earlier[-1], earlier)
         return self.registry.resolve(champion.name)
 
-    def _line(self, name: str) -> list[int]:
-        """The versions that were champion and still exist. The alias has the last word: the MLflow UI can move it."""
-        model = self._client.get_registered_model(name)
-        versions = {int(each.version): each for each in self._client.search_model_versions(f"name = '{name}'")}
-        if _LINE in model.tags:
-            numbers = list(map(int, model.tags[_LINE].split()))
-        else:
-            numbers = sorted(number for number, each in versions.items() if PROMOTION not in each.tags)
-        if CHAMPION in model.aliases:
-            numbers.append(int(model.aliases[CHAMPION]))
-        return [number for number, _ in groupby(number for number in numbers if number in versions)]
+    def _move(self, name: str, number: int, history: list[int]) -> None:
+        self._store(name, history)
+        self._client.set_registered_model_alias(name, CHAMPION, str(number))
+        self._settle(name)
 
-    def _move(self, name: str, line: list[int]) -> None:
-        self._client.set_registered_model_alias(name, CHAMPION, str(line[-1]))
-        self._client.set_registered_model_tag(name, _LINE, " ".join(map(str, line[-_REMEMBERED:])))
-        if str(self._client.get_registered_model(name).aliases.get(CHALLENGER)) == str(line[-1]):
-            self._client.delete_registered_model_alias(name, CHALLENGER)
+    def _settle(self, name: str) -> list[int]:
+        """Bring all else in line with the alias, which the MLflow UI or a killed command may have moved.
+
+        Returns the versions that were champion and still exist, ending with the present one.
+        """
+        model = self._client.get_registered_model(name)
+        aliases = {alias: int(number) for alias, number in model.aliases.items()}
+        numbers = [int(number) for number in model.tags.get(HISTORY, "").split()]
+        if champion := aliases.get(CHAMPION):
+            numbers.append(champion)
+            note_champion(self._home, name, champion)
+            if aliases.get(CHALLENGER) == champion:
+                self._client.delete_registered_model_alias(name, CHALLENGER)
+        existing = {int(version.version) for version in self._client.search_model_versions(f"name = '{name}'")}
+        history = [number for number, _ in groupby(number for number in numbers if number in existing)]
+        self._store(name, history)
+        return history
+
+    def _store(self, name: str, history: list[int]) -> None:
+        if history:
+            self._client.set_registered_model_tag(name, HISTORY, " ".join(map(str, history[-_REMEMBERED:])))

@@ -9,6 +9,7 @@ from uncloak.warehouse.records import SPLIT_NAMES
 
 
 def curves(curve: Sequence[Mapping[str, float]], metrics: Sequence[str]) -> Figure:
+    """The training loss and the given validation metrics, by epoch."""
     figure = Figure(figsize=(9, 3.5), layout="constrained")
     loss, quality = figure.subplots(1, 2)
     epochs = range(1, len(curve) + 1)
@@ -23,24 +24,27 @@ def curves(curve: Sequence[Mapping[str, float]], metrics: Sequence[str]) -> Figu
 
 
 def split_balance(balance: Mapping[str, Mapping[str, float]]) -> Figure:
+    """The share of each kind of post in each split."""
     rows = {row: shares for row, shares in balance.items() if max(shares.values()) >= 0.5}
     figure = Figure(figsize=(8, 1.2 + 0.35 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    for place, side in enumerate(side for side in SPLIT_NAMES if any(side in shares for shares in rows.values())):
-        axes.barh(np.arange(len(rows)) + 0.28 * (place - 1), [s[side] for s in rows.values()], 0.28, label=side)
+    splits = [split for split in SPLIT_NAMES if any(split in shares for shares in rows.values())]
+    for place, split in enumerate(splits):
+        axes.barh(np.arange(len(rows)) + 0.28 * (place - 1), [s[split] for s in rows.values()], 0.28, label=split)
     axes.set_yticks(range(len(rows)), list(rows))
-    axes.set(title="Balance of the split", xlabel="% of the side's posts")
+    axes.set(title="Balance of the split", xlabel="% of the split's posts")
     axes.invert_yaxis()
     axes.legend()
     return figure
 
 
-def reliability(sides: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
+def reliability(splits: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
+    """The reliability diagram of each split: scores against the share of positive posts."""
     figure = Figure(figsize=(5, 5), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color="grey")
-    for side, bins in sides.items():
-        axes.plot([row["score"] for row in bins], [row["positive"] for row in bins], marker="o", label=side)
+    for split, bins in splits.items():
+        axes.plot([row["score"] for row in bins], [row["positive"] for row in bins], marker="o", label=split)
     axes.set(title="Reliability", xlabel="Mean score", ylabel="Share of posts that are positive")
     axes.legend()
     return figure

@@ -1,4 +1,4 @@
-"""The one way into the registry."""
+"""The task that registers a bundle, which is the one way into the registry."""
 
 import logging
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.champions import CALIBRATION, TARGET_PRECISION, Champions
 from uncloak.tasks.registry.promotion import Decision, check_promotion
 from uncloak.tasks.registry.versions import CHALLENGER, CHAMPION
+from uncloak.tasks.request import Request
 from uncloak.tasks.step import step
 from uncloak.warehouse.settings import Settings
 
@@ -19,6 +20,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Registered:
+    """A new version, its figures, and what the promotion check decided."""
+
     name: str
     version: int
     licence: str
@@ -27,16 +30,22 @@ class Registered:
 
 
 @step
-def register_bundle(folder: Path, name: str, settings: Settings) -> Registered:
-    """The one way into the registry, and through the promotion gate. Call it inside `tracking.tracked_run`."""
+def register_bundle(folder: Path, name: str, settings: Settings, request: Request | None = None) -> Registered:
+    """Register a bundle, and promote it if it passes the promotion check. Call it inside `tracking.tracked_run`.
+
+    `request` is what a retraining will repeat. It defaults to the bundle's own, whose paths are those of its training.
+    """
     champions, bundle = Champions(settings), Bundle(folder)
     registry = champions.registry
     with champions.lock():
-        version = tracking.register(registry, bundle, name)
+        version = tracking.register(registry, bundle, name, request)
         champions.hold(version, "Its comparison with the champion has not finished.")
         if point := OperatingPoint.of(bundle):
             registry.tag(version, {TARGET_PRECISION: f"{point.target:g}", CALIBRATION: str(point)})
         decision = check_promotion(version, registry, settings)
-        (champions.promote if decision.promoted else champions.hold)(version, decision.reason)
+        if decision.promoted:
+            champions.promote(version, decision.reason)
+        else:
+            champions.hold(version, decision.reason)
     log.info("Registered %s as %s. %s", version, CHAMPION if decision.promoted else CHALLENGER, decision.reason)
     return Registered(name, version.number, bundle.manifest.lineage.licence, bundle.manifest.metrics, decision)

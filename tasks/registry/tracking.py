@@ -21,6 +21,7 @@ from uncloak.models.metrics.measures import HEADLINE, Metrics
 from uncloak.models.recipes.schema import Recipe
 from uncloak.tasks.registry import plots
 from uncloak.tasks.registry.versions import Registry, Version, bundle_digest
+from uncloak.tasks.request import Request
 from uncloak.tasks.servers.environment import LOOPBACK, PREFECT_PORT
 from uncloak.tasks.serving import signature
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
@@ -49,6 +50,7 @@ def tracked_run(registry: Registry, name: str, memo: Path | None = None) -> Iter
 
 
 def log_inputs(recipe: Recipe, lineage: Lineage) -> None:
+    """Log what a training starts from: its recipe, its datasets and their checks."""
     mlflow.log_params(dict(_flat(asdict(recipe))) | {f"{k}_fingerprint": v for k, v in lineage.fingerprints.items()})
     mlflow.set_tags({"licence": lineage.licence, "lang": recipe.lang})
     mlflow.log_dict(asdict(recipe), "recipe.json")
@@ -59,16 +61,16 @@ def log_inputs(recipe: Recipe, lineage: Lineage) -> None:
     datasets = [
         DatasetInput(
             Dataset(
-                f"{lineage.dataset}-{side}",
+                f"{lineage.dataset}-{split}",
                 lineage.fingerprints["split"],
                 "local",
                 source,
                 None,
                 json.dumps({"num_rows": size}),
             ),
-            [InputTag("mlflow.data.context", side)],
+            [InputTag("mlflow.data.context", split)],
         )
-        for side, size in lineage.sizes.items()
+        for split, size in lineage.sizes.items()
     ]
     mlflow.MlflowClient().log_inputs(_run_id(), datasets)
 
@@ -82,6 +84,7 @@ def log_curve(curve: Sequence[Metrics]) -> None:
 
 
 def log_lexicon(path: Path, fingerprint: str, terms: int) -> None:
+    """Log a lexicon that was built without a training."""
     mlflow.log_artifact(str(path), "lexicon")
     mlflow.log_param("lexicon_fingerprint", fingerprint)
     mlflow.log_metric("lexicon_terms", terms)
@@ -89,16 +92,16 @@ def log_lexicon(path: Path, fingerprint: str, terms: int) -> None:
 
 def log_outside_suite(figures: Mapping[str, Mapping[str, float]]) -> None:
     """Log results on posts from other sources than the training data, by row, such as `report/sccd`."""
-    mlflow.log_metrics({f"outside/{row}/{name}": value for row in figures for name, value in figures[row].items()})
+    _log_rows(figures, "outside/{row}/{name}")
     table = pd.DataFrame([{"row": row, **values} for row, values in figures.items()])
     mlflow.log_table(table, "outside_suite.json")
 
 
-def register(registry: Registry, bundle: Bundle, name: str) -> Version:
-    """Log the bundle and its results. The new version has no alias yet: that is for the promotion gate."""
+def register(registry: Registry, bundle: Bundle, name: str, request: Request | None = None) -> Version:
+    """Log the bundle and its results. The new version has no alias yet: that is for the promotion check."""
     recipe, manifest = bundle.recipe, bundle.manifest
     log_curve(manifest.curve)
-    mlflow.log_metrics({f"{side}_{k}": v for side, metrics in manifest.metrics.items() for k, v in metrics.items()})
+    _log_rows(manifest.metrics, "{row}_{name}")
     mlflow.log_metrics({f"threshold_{kind}": value for kind, value in asdict(manifest.thresholds).items()})
     mlflow.log_figure(plots.curves(manifest.curve, HEADLINE[recipe.output]), "plots/curves.png")
     _log_checks(manifest)
@@ -122,7 +125,7 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
         "dataset": manifest.lineage.dataset,
         "backbone": recipe.backbone,
         "digest": bundle_digest(bundle.folder),
-        "request": json.dumps(manifest.lineage.request | {"name": name}),
+        "request": json.dumps((asdict(request) if request else manifest.lineage.request) | {"name": name}),
     }
     if not registry.client.search_registered_models(f"name = '{name}'"):
         registry.client.create_registered_model(name)
@@ -131,22 +134,28 @@ def register(registry: Registry, bundle: Bundle, name: str) -> Version:
 
 
 def log_cross_validation(recipe: Recipe, runs: Sequence[Manifest], summary: Mapping[str, Metrics]) -> None:
+    """Log the figures of each fold and seed, and their summary."""
     mlflow.log_params(dict(_flat(asdict(recipe))))
-    mlflow.log_metrics({f"{row}_{name}": value for row, figures in summary.items() for name, value in figures.items()})
+    _log_rows(summary, "{row}_{name}")
     mlflow.log_dict({"runs": [run.metrics for run in runs]}, "runs.json")
 
 
 def _log_checks(manifest: Manifest) -> None:
-    """Robustness, reliability, the fast tier's gate and the totals of the proxy labels."""
+    """Log robustness, reliability, the fast tier's limits and the totals of the proxy labels."""
     mlflow.log_metrics({f"fast_tier/{name}": value for name, value in manifest.fast_tier_gate.items()})
     mlflow.log_metrics(manifest.lineage.proxy_totals)
     if manifest.reliability:
         mlflow.log_figure(plots.reliability(manifest.reliability), "plots/reliability.png")
     tables = manifest.robustness.items()
-    if rows := [{"side": side, "disguise": name, **row} for side, table in tables for name, row in table.items()]:
+    if rows := [{"side": split, "disguise": name, **row} for split, table in tables for name, row in table.items()]:
         mlflow.log_table(pd.DataFrame(rows), "robustness.json")
     tested = manifest.robustness.get("test", {}).items()
     mlflow.log_metrics({f"robustness/{name}/{key}": row[key] for name, row in tested for key in row.keys() - {"posts"}})
+
+
+def _log_rows(rows: Mapping[str, Mapping[str, float]], key: str) -> None:
+    """Log a table as metrics, named by the template `key`."""
+    mlflow.log_metrics({key.format(row=row, name=name): value for row in rows for name, value in rows[row].items()})
 
 
 def _run_id() -> str:

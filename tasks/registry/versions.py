@@ -1,7 +1,6 @@
 """Finds and fetches registered models."""
 
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,16 +14,15 @@ from mlflow.models import Model
 from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
+from uncloak.tasks.registry.relocate import EXPERIMENT
+from uncloak.tasks.registry.store import check_client_library, open_experiment, open_store
 from uncloak.tasks.request import Request
-from uncloak.tasks.servers.environment import embedded_mlflow_uri
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
-from uncloak.warehouse.storage.locks import waiting_lock
 
 CHAMPION, CHALLENGER = "champion", "challenger"
-EXPERIMENT = "uncloak"
 _ABSENT = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
 
 
@@ -37,7 +35,7 @@ class Version:
     languages: tuple[str, ...]
     reads_bio: bool
     source: str
-    """The logged model that holds its bundle, as `models:/ID`."""
+    """The URI of its files."""
     request: Request
     """What a retraining without a recipe repeats."""
     digest: str
@@ -61,27 +59,25 @@ class Registry:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)
-        self._embedded = uri == embedded_mlflow_uri(settings)
-        with waiting_lock(settings.home.mlflow / "setup.lock"):  # Two first runs must not both create the schema.
-            mlflow.set_tracking_uri(uri)
-            self.client = mlflow.MlflowClient(uri)
+        self.client = open_store(settings)
 
-    def experiment_id(self) -> str:
-        if experiment := self.client.get_experiment_by_name(EXPERIMENT):
-            return experiment.experiment_id
-        artifacts = (self._settings.home.mlflow_artifacts).as_uri() if self._embedded else None
-        opens_on_runs = {"mlflow.experimentKind": "custom_model_development"}  # Not the UI's view for LLM traces.
-        return self.client.create_experiment(EXPERIMENT, artifacts, opens_on_runs)
+    def experiment_id(self, name: str = EXPERIMENT) -> str:
+        """The id of the experiment that uncloak's runs go to."""
+        return open_experiment(self.client, name, self._settings)
+
+    def check_artifact_store(self) -> None:
+        """Fail if artifacts cannot be logged for want of a package. Call it before long work."""
+        check_client_library(self.client.get_experiment(self.experiment_id()).artifact_location)
 
     def resolve(self, model: str) -> Version:
-        """`name` (its champion), `name@alias` or `name/3`."""
+        """The version called `name` (its champion), `name@alias` or `name/3`."""
         if version := self.find(model):
             return version
         known = ", ".join(registered.name for registered in self.client.search_registered_models()) or "none yet"
         raise UncloakError(f"No model {model!r} is registered, or it has no champion yet. Registered: {known}.")
 
     def find(self, model: str) -> Version | None:
+        """The version that `resolve` would give, or None if there is none."""
         if not (parts := re.fullmatch(r"([^@/]+)(?:@([\w-]+)|/(\d+))?", model)):
             raise UncloakError(f"{model!r} is not of the form NAME, NAME@ALIAS or NAME/VERSION.")
         name, alias, number = parts.groups()
@@ -95,22 +91,25 @@ class Registry:
             raise
 
     def champions(self) -> list[Version]:
-        """Of the models in production."""
-        return list({str(v): v for v in map(self.find, self._settings.models) if v}.values())
+        """The versions in production: those that `UNCLOAK_MODELS` names and that exist, each once."""
+        found = (self.find(model) for model in self._settings.models)
+        return list({str(version): version for version in found if version}.values())
 
     def select(self, name: str | None) -> list[Version]:
         """The model called `name`, or without a name the champions."""
         return [self.resolve(name)] if name else self.champions()
 
     def tags(self, version: Version) -> dict[str, str]:
+        """A version's tags."""
         return self.client.get_model_version(version.name, str(version.number)).tags
 
     def tag(self, version: Version, tags: Mapping[str, str]) -> None:
+        """Set tags on a version."""
         for key, value in tags.items():
             self.client.set_model_version_tag(version.name, str(version.number), key, value)
 
     def metrics(self, version: Version) -> dict[str, float]:
-        """Those of the run that made it, such as `validation_post_recall`."""
+        """The metrics of the run that made a version, such as `validation_post_recall`."""
         run_id = self.client.get_model_version(version.name, str(version.number)).run_id
         return self.client.get_run(run_id).data.metrics if run_id else {}
 
@@ -127,35 +126,51 @@ class Registry:
 
     def run(self, run_id: str | None = None, name: str | None = None) -> mlflow.ActiveRun:
         """Start a run in the experiment, or resume one. Use it in a `with` statement."""
+        self.check_artifact_store()
         mlflow.set_experiment(experiment_id=self.experiment_id())
         return mlflow.start_run(run_id, run_name=name)
 
     def bundle_folder(self, version: Version) -> Path:
         """The folder of a version's bundle: in place in a local store, or downloaded once from a remote one."""
-        return self._bundle_folder(version.source)
+        folder = self._model_folder(version.source)
+        try:
+            return _bundle_in(folder)
+        except (MlflowException, OSError) as error:
+            raise UncloakError(f"The files of {version} are missing from {folder}. Restore them.") from error
 
-    def _bundle_folder(self, source: str) -> Path:
-        model_id = source.removeprefix("models:/")
-        location = self.client.get_logged_model(model_id).artifact_location
-        if is_local_uri(location, is_tracking_or_registry_uri=False):
-            folder = Path(local_file_uri_to_path(location))
-        elif not (folder := self._settings.home.model_cache / model_id).exists():
+    def _model_folder(self, source: str) -> Path:
+        if is_local_uri(source, is_tracking_or_registry_uri=False):
+            return Path(local_file_uri_to_path(source))
+        folder = self._settings.home.model_cache / fingerprint(source)
+        if not folder.exists():
+            check_client_library(source)
             with atomic(folder) as draft:
                 mlflow.artifacts.download_artifacts(source, dst_path=str(draft))
-        return folder / Model.load(folder).flavors["python_function"]["artifacts"]["bundle"]["path"]
+        return folder
 
     def _version(self, stored: ModelVersion) -> Version:
         if "request" not in stored.tags:
             raise UncloakError(f"{stored.name}/{stored.version} was not registered by uncloak.")
-        source = str(stored.source)
-        while copied := re.fullmatch(r"models:/([^/]+)/(\d+)", source):  # Made by MLflow's `copy_model_version`.
-            source = str(self.client.get_model_version(*copied.groups()).source)
+        # Not `stored.source`: that names another version or a logged model, and either may have been deleted.
+        source = self.client.get_model_version_download_uri(stored.name, stored.version)
         return Version(
             name=stored.name,
             number=int(stored.version),
             languages=tuple(stored.tags["lang"].split(",")),
             reads_bio=stored.tags.get("reads") == "text,bio",
             source=source,
-            request=Request(**json.loads(stored.tags["request"])),
-            digest=stored.tags.get("digest") or bundle_digest(self._bundle_folder(source)),
+            # A copy that MLflow's `copy_model_version` made has the tags of its original, but is retrained as itself.
+            request=Request(**json.loads(stored.tags["request"]) | {"name": stored.name}),
+            digest=stored.tags.get("digest") or self._untagged_digest(source),
         )
+
+    def _untagged_digest(self, source: str) -> str:
+        folder = self._model_folder(source)
+        try:
+            return bundle_digest(_bundle_in(folder))
+        except (MlflowException, OSError, ValueError):
+            return fingerprint(source)  # It cannot score, but it can be rolled back, and the other models go on.
+
+
+def _bundle_in(model_folder: Path) -> Path:
+    return model_folder / Model.load(model_folder).flavors["python_function"]["artifacts"]["bundle"]["path"]

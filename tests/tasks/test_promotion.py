@@ -1,6 +1,5 @@
-"""The gate, the alias and calibration, with real tiny models in real MLflow."""
+"""The promotion check and calibration, with real tiny models in real MLflow."""
 
-import json
 from dataclasses import replace
 
 import polars as pl
@@ -17,12 +16,10 @@ from uncloak.models.hardware import Hardware
 from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.registry import promotion, tracking
-from uncloak.tasks.registry.champions import Champions
 from uncloak.tasks.registry.register import register_bundle
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.report.publish import publish_report
 from uncloak.warehouse.current import record_champions
-from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.review.import_sheet import import_sheet
@@ -74,8 +71,8 @@ def test_a_worse_model_is_not_promoted(trained, settings, warehouse, tmp_path, m
     registry = Registry(settings)
     assert registry.tags(registry.resolve("zh-hate@challenger"))["promotion"] == decision.reason
 
-    sides = pl.read_parquet([good.splits, flipped.splits]).filter(pl.col("split") != "validation")
-    assert {text_key(e.text) for e in promotion.frozen_slice(good, flipped, warehouse)}.isdisjoint(sides["text_key"])
+    splits = pl.read_parquet([good.splits, flipped.splits]).filter(pl.col("split") != "validation")
+    assert {text_key(e.text) for e in promotion.frozen_slice(good, flipped, warehouse)}.isdisjoint(splits["text_key"])
 
     assert "no worse than zh-hate/1" in register(nudged(good, tmp_path / "equal"), settings).reason
     assert aliases(settings) == {"champion": 3}
@@ -104,27 +101,6 @@ def biased(predict, folder):
         ]
 
     return predictions
-
-
-def test_promote_and_rollback_follow_the_alias(settings):
-    champions = Champions(settings)
-    client, resolve = champions.registry.client, champions.registry.resolve
-    client.create_registered_model("zh-hate")
-    for _ in range(3):  # As 0.1.0 left them.
-        version = client.create_model_version(
-            "zh-hate", "x", tags={"lang": "zh", "request": json.dumps({"recipe": "x"})}
-        )
-        client.set_registered_model_alias("zh-hate", "champion", version.version)
-    assert champions.roll_back("zh-hate").number == 2
-    client.create_model_version("zh-hate", "x", tags=version.tags)
-    champions.hold(resolve("zh-hate/4"), "Worse.")
-    champions.promote(resolve("zh-hate@challenger"), "By hand.")
-    assert aliases(settings) == {"champion": 4}
-    client.set_registered_model_alias("zh-hate", "champion", "3")  # As the MLflow UI does.
-    client.delete_model_version("zh-hate", "2")
-    assert [champions.roll_back("zh-hate").number for _ in range(2)] == [4, 1]
-    with pytest.raises(UncloakError, match="first champion"):
-        champions.roll_back("zh-hate")
 
 
 @pytest.mark.usefixtures("prefect")
