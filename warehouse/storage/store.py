@@ -23,7 +23,6 @@ from uncloak.warehouse.storage.locks import waiting_lock
 from uncloak.warehouse.storage.spec import TableSpec, format_version, newest_schema, stored_schema
 from uncloak.warehouse.storage.table_files import (
     APPENDED_NAME,
-    is_own,
     new_file_name,
     own_files,
     set_aside_strays,
@@ -215,7 +214,8 @@ class Warehouse:
         """Build one version of a table, unless the fingerprint of `inputs` is already there."""
         version = fingerprint(spec.name, spec.version, inputs)
         path = self.root / spec.name / f"{version}.parquet"
-        reused = path.exists() and is_own(path)
+        with self.versions_lock():  # Taking it mends the table after a kill, and sets a damaged file aside.
+            reused = path.exists()
         if not reused:
             table = build()
             with self.versions_lock():

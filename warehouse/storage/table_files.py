@@ -34,11 +34,6 @@ def own_files(folder: Path) -> list[Path]:
     return own
 
 
-def is_own(file: Path) -> bool:
-    """Whether uncloak gave the file its name, and it still opens. Raises if it is absent or may not be read."""
-    return bool(_OWN_NAME.fullmatch(file.name)) and format_version(stored_schema(file)) > 0
-
-
 def table_folders(home: Home) -> list[Path]:
     """The tables that exist. A folder of the user's own, which has no file under one of our names, is none."""
     folders = sorted(home.warehouse.glob("*/"))
@@ -61,11 +56,12 @@ def all_strays(home: Home) -> list[Path]:
 
 
 def _sort_out(folder: Path) -> tuple[list[Path], list[Path]]:
-    """A folder's own files, and its strays."""
+    """A folder's own files, which uncloak named and which still open, and its strays."""
     own: list[Path] = []
     strays: list[Path] = []
     for file in sorted(folder.glob("*")):
-        (own if is_own(file) else strays).append(file)
+        is_own = _OWN_NAME.fullmatch(file.name) and format_version(stored_schema(file))
+        (own if is_own else strays).append(file)
     return own, strays
 
 
