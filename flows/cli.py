@@ -9,6 +9,8 @@ from typer import Option
 
 from uncloak.flows.commands import lexicon, moderation, proxy, score, train, warehouse
 from uncloak.flows.commands.arguments import start
+from uncloak.flows.commands.terminal import protect_terminal
+from uncloak.tasks.servers.process import tune_garbage_collector
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.settings import Settings
 
@@ -36,6 +38,9 @@ def demo() -> None:
 
 
 def main() -> None:
+    """Run the command that the arguments name. A failure exits non-zero with one message."""
+    protect_terminal()
+    tune_garbage_collector()
     try:
         app()
     except Exception as error:

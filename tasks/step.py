@@ -14,5 +14,8 @@ R = TypeVar("R")
 
 
 def step(function: Callable[P, R]) -> Task[P, R]:
-    """Prefect's cache ignores file contents and pickles results. Steps skip work by their own fingerprints."""
+    """Make a function a Prefect task, without Prefect's cache.
+
+    That cache ignores file contents and pickles results. Steps skip work by their own fingerprints.
+    """
     return Task(function, name=function.__name__.replace("_", "-"), cache_policy=NO_CACHE, persist_result=False)

@@ -30,7 +30,7 @@ def request_of(
     name: str | None,
     overrides: list[str] | None,
 ) -> "Request":
-    """Checked, and with absolute paths, so that a deployment can repeat it from any folder."""
+    """A checked training request. Its paths are absolute, so that a deployment can repeat it from any folder."""
     from uncloak.tasks.request import Request, absolute
 
     recipe = absolute(recipe) if recipe.endswith(".toml") else recipe

@@ -22,11 +22,19 @@ MODELS = {
     "vi-spans": ("vi.jsonl", SMALL_MULTILINGUAL, []),
     "zh-quads": ("zh.jsonl", None, ["lexicon.lists=[]", f"lexicon.files={json.dumps([str(SAMPLE / 'terms.csv')])}"]),
 }
+_POINTING_OUTSIDE = (
+    "PREFECT_API_",
+    "PREFECT_SERVER_DATABASE_",
+    "MLFLOW_TRACKING_",
+    "MLFLOW_REGISTRY_",
+    "UNCLOAK_INBOX",
+)
 
 
 @contextmanager
 def enter_demo_home(settings: Settings) -> Iterator[None]:
-    """A fresh home inside the user's, cut off from their inbox, servers and models."""
+    """Switch to a fresh home inside the user's, cut off from their inbox, servers and models."""
+    settings.home.make_private()
     home = settings.home.demo
     marker = home / "DEMO"
     with waiting_lock(home.with_suffix(".lock")):
@@ -36,20 +44,14 @@ def enter_demo_home(settings: Settings) -> Iterator[None]:
             shutil.rmtree(home)
         home.mkdir()
         marker.write_text("`uncloak demo` replaces this folder each time it runs.\n")
-        for name in (
-            "PREFECT_API_",
-            "PREFECT_SERVER_DATABASE_",
-            "MLFLOW_TRACKING_",
-            "MLFLOW_REGISTRY_",
-            "UNCLOAK_INBOX",
-        ):
-            for variable in [variable for variable in os.environ if variable.startswith(name)]:
-                del os.environ[variable]
-        os.environ.update(UNCLOAK_HOME=str(home), UNCLOAK_MODELS=",".join(MODELS))
+        for variable in [variable for variable in os.environ if variable.startswith(_POINTING_OUTSIDE)]:
+            del os.environ[variable]
+        os.environ.update(UNCLOAK_HOME=str(home), UNCLOAK_MODELS=",".join(MODELS), PREFECT_PROFILES_PATH=os.devnull)
         yield
 
 
 def run_demo(settings: Settings) -> None:
+    """Train two small models on the sample, score a sample crawl and show the scores."""
     from uncloak.flows.commands.display import console, show_scored
     from uncloak.flows.score import score_posts
     from uncloak.flows.train import train_model

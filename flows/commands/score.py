@@ -44,8 +44,8 @@ def score(
 
 @app.command()
 def up(
-    prefect_port: Annotated[int, Option(min=1, max=65535)] = 4200,
-    mlflow_port: Annotated[int, Option(min=1, max=65535)] = 5000,
+    prefect_port: Annotated[int, Option(min=1, max=65535, help="The port of Prefect's API and UI.")] = 4200,
+    mlflow_port: Annotated[int, Option(min=1, max=65535, help="The port of MLflow's UI.")] = 5000,
 ) -> None:
     """Serve Prefect, the deployments with the nightly schedule, and the MLflow UI, on loopback."""
     from uncloak.flows.commands import up as serving
