@@ -1,17 +1,23 @@
+import logging
 import os
+import sys
 import tempfile
+from unittest.mock import patch
 
 from uncloak.tasks.servers.environment import configure
+from uncloak.tasks.servers.process import tune_garbage_collector
 from uncloak.warehouse.settings import Settings
 
 # Prefect and MLflow read the environment on import, so it is cleaned before anything else loads.
 for variable in [name for name in os.environ if name.startswith(("UNCLOAK_", "PREFECT_", "MLFLOW_"))]:
     del os.environ[variable]
-CLEAN_ENVIRONMENT = dict(os.environ, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+CLEAN_ENVIRONMENT = dict(os.environ, PREFECT_PROFILES_PATH=os.devnull, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
 _BASE = tempfile.TemporaryDirectory(prefix="uncloak-tests-")
 os.environ.update(CLEAN_ENVIRONMENT, UNCLOAK_HOME=_BASE.name)
 configure(Settings.from_env())
+tune_garbage_collector()
 
+import httpx  # noqa: E402
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
 
@@ -45,10 +51,19 @@ def backbone(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def prefect():
-    from prefect.testing.utilities import prefect_test_harness
+    """The API's address. It is the temporary server of a command, shared by all tests."""
+    api = os.environ["PREFECT_API_URL"]
+    httpx.get(f"{api}/health", timeout=240).raise_for_status()
+    return api
 
-    with prefect_test_harness(server_startup_timeout=180):
-        yield
+
+@pytest.fixture(autouse=True)
+def _undo_a_commands_logging():
+    """A command that ran in this process must not keep later tests' log lines from pytest."""
+    logger = logging.getLogger("uncloak")
+    yield
+    logger.handlers = [handler for handler in logger.handlers if type(handler) is not logging.StreamHandler]
+    logger.propagate = True
 
 
 @pytest.fixture
@@ -68,3 +83,29 @@ def warehouse(settings):
 def environment(settings):
     """For running commands as a user would."""
     return CLEAN_ENVIRONMENT | {"UNCLOAK_HOME": str(settings.home.root)}
+
+
+@pytest.fixture
+def uncloak(capsys):
+    """Runs a command through the real command line, in this process, and returns all that it printed."""
+    from uncloak.flows.cli import main
+
+    logger = logging.getLogger("uncloak")
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        command = ["uncloak", *map(str, arguments)]
+        with (
+            patch.multiple(sys, argv=command, stdout=sys.stdout, stderr=sys.stderr),
+            patch.dict(os.environ),
+            patch.object(logger, "handlers", list(logger.handlers)),
+        ):
+            with pytest.raises(SystemExit) as ending:
+                main()
+            if isinstance(ending.value.code, str):  # Python prints it as the process ends.
+                print(ending.value.code, file=sys.stderr)
+        output, log = capsys.readouterr()
+        assert bool(ending.value.code) == fails, log + output
+        return log + output
+
+    return run
