@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from typer import Option
 from uncloak.flows.commands import lexicon, moderation, proxy, score, train, warehouse
 from uncloak.flows.commands.arguments import start
 from uncloak.flows.commands.terminal import protect_terminal
+from uncloak.tasks.registry.relocate import relocate_store
 from uncloak.tasks.servers.process import tune_garbage_collector
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.settings import Settings
@@ -26,6 +28,8 @@ def uncloak(traceback: Annotated[bool, Option("--traceback", help="Show the trac
     """Find hate speech hidden behind slang, homophones and look-alike characters."""
     if traceback:
         os.environ["UNCLOAK_TRACEBACK"] = "1"
+    with suppress(UncloakError):  # A command that needs the store says what is wrong with it.
+        relocate_store(Settings.from_env().home)
 
 
 @app.command()

@@ -167,7 +167,7 @@ def test_evaluate_and_crossvalidate(uncloak, home, backbone):
     figure = last_json(uncloak("evaluate", "zh-hate", "--json"))["post_macro_f1"]
     assert ["post_macro_f1", f"{figure:.2f}"] in map(str.split, uncloak("evaluate", "zh-hate").splitlines())
     options = ["--data", DATA, "--backbone", backbone["bert"], "--folds", 2, *SET_BRIEF]
-    assert "post_macro_f1" in str(last_json(uncloak("crossvalidate", "zh-hate", *options)))
+    assert last_json(uncloak("crossvalidate", "zh-hate", *options))["model"]["runs"] == 2
 
 
 def test_review_and_calibrate(uncloak, home, tmp_path):
