@@ -22,4 +22,4 @@ def calibrate_model(model: str, precision: float) -> Registered:
         bundle = calibrate_bundle(version, precision, Path(folder) / "bundle", settings)
         with tracking.tracked_run(registry, f"{version} calibrated"):
             tracking.log_inputs(bundle.recipe, bundle.manifest.lineage)
-            return register_bundle(bundle.folder, version.name, settings)
+            return register_bundle(bundle.folder, version.name, settings, version.request)

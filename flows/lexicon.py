@@ -5,7 +5,7 @@ from pathlib import Path
 
 from prefect import flow
 
-from uncloak.flows.requests import requests_for
+from uncloak.flows.requests import plans_for
 from uncloak.lexicon_builder.build.revise import TERM_FORMS
 from uncloak.lexicon_builder.llm.endpoint import Endpoint
 from uncloak.models.bundle import Bundle
@@ -41,8 +41,8 @@ def refresh_lexicon(
     models = [] if recipe else _models(settings, name)
     for lang in sorted({bundle.recipe.lang for _, bundle in models}):
         propose_terms(lang, [bundle.folder for _, bundle in models if bundle.recipe.lang == lang], define, settings)
-    requests = requests_for(settings, recipe, corpus, data, None, name, overrides)
-    return [_build(request.plan(), settings) for request in requests]
+    plans = plans_for(settings, recipe, corpus, data, None, name, overrides)
+    return [_build(plan, settings) for plan in plans]
 
 
 def _build(plan: Plan, settings: Settings) -> Path:
@@ -68,7 +68,7 @@ def apply_lexicon(name: str | None = None) -> list[Registered]:
             if derive_bundle(bundle.folder, derived.folder, settings):
                 with tracking.tracked_run(Registry(settings), f"{version} with reviewed terms"):
                     tracking.log_inputs(derived.recipe, derived.manifest.lineage)
-                    registered.append(register_bundle(derived.folder, version.name, settings))
+                    registered.append(register_bundle(derived.folder, version.name, settings, version.request))
                 shutil.rmtree(draft)
     return registered
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from prefect import flow
 
-from uncloak.flows.requests import requests_for
+from uncloak.flows.requests import plans_for
 from uncloak.models.bundle import Bundle
 from uncloak.models.job import Job
 from uncloak.models.recipes.load import check_name
@@ -44,7 +44,8 @@ def train_model(
     Without a recipe, retrain the model called `name`, or else each champion, the way it was last trained.
     """
     settings = Settings.from_env()
-    plans = [request.plan() for request in requests_for(settings, recipe, corpus, data, backbone, name, overrides)]
+    plans = plans_for(settings, recipe, corpus, data, backbone, name, overrides)
+    Registry(settings).check_artifact_store()
     return [_train(plan, settings) for plan in plans]
 
 
@@ -53,7 +54,7 @@ def _train(plan: Plan, settings: Settings) -> Registered:
         prepared_job(plan, settings) as job,
         tracking.tracked_run(Registry(settings), plan.name, memo=job.folder / "mlflow-run"),
     ):
-        return register_bundle(train_bundle(job, settings), plan.name, settings)
+        return register_bundle(train_bundle(job, settings), plan.name, settings, plan.request)
 
 
 @contextmanager
