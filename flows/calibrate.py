@@ -18,7 +18,8 @@ def calibrate_model(model: str, precision: float) -> Registered:
     settings = Settings.from_env()
     registry = Registry(settings)
     version = registry.resolve(model)
-    with TemporaryDirectory(prefix="calibrating-", dir=settings.home.root) as folder:
+    settings.home.jobs.mkdir(exist_ok=True)
+    with TemporaryDirectory(prefix="calibrating-", dir=settings.home.jobs) as folder:
         bundle = calibrate_bundle(version, precision, Path(folder) / "bundle", settings)
         with tracking.tracked_run(registry, f"{version} calibrated"):
             tracking.log_inputs(bundle.recipe, bundle.manifest.lineage)

@@ -34,6 +34,14 @@ def refresh_lexicon(
 
     Do so for the model called `name`, or else for each champion. With `define`, the LLM suggests what the terms mean.
     Given a recipe, only build its lexicon, from its training posts, its word lists and the accepted terms.
+
+    Args:
+        recipe: Only build this recipe's lexicon: a built-in name, or the absolute path of a TOML file.
+        corpus: A public corpus to count terms in, or several joined by +.
+        data: The absolute path of your own labelled file to count terms in.
+        name: This model only. Default: each champion.
+        overrides: Changes to the recipe, each as KEY=VALUE.
+        define: Have the LLM suggest categories and definitions for the proposed terms.
     """
     settings = Settings.from_env()
     if define:
@@ -57,7 +65,7 @@ def _build(plan: Plan, settings: Settings) -> Path:
 def apply_lexicon(name: str | None = None) -> list[Registered]:
     """Register a version with the reviewed terms of the model called `name`, or else of each champion that lacks them.
 
-    Nothing is trained. The version is measured anew, and passes the promotion gate like any other.
+    Nothing is trained. The version is measured anew, and passes the promotion check like any other.
     """
     settings, registered = Settings.from_env(), []
     draft = settings.home.jobs / "lexicon"
@@ -76,6 +84,6 @@ def apply_lexicon(name: str | None = None) -> list[Registered]:
 def _models(settings: Settings, name: str | None) -> list[tuple[Version, Bundle]]:
     """A model of reclaimed use is left out: its lexicon says which slurs it was taught."""
     registry = Registry(settings)
-    versions = [registry.resolve(name)] if name else registry.champions()
+    versions = registry.select(name)
     bundles = (Bundle(registry.bundle_folder(version)) for version in versions)
     return [(version, bundle) for version, bundle in zip(versions, bundles, strict=True) if not bundle.recipe.reclaims]

@@ -42,6 +42,14 @@ def train_model(
     """Split, build the lexicon and the features, train, evaluate and register.
 
     Without a recipe, retrain the model called `name`, or else each champion, the way it was last trained.
+
+    Args:
+        recipe: A built-in recipe, such as vi-spans, or the absolute path of a TOML file.
+        corpus: A public corpus, or several joined by +.
+        data: The absolute path of your own labelled file.
+        backbone: A Hugging Face model id, or the absolute path of a local folder.
+        name: With a recipe, the name to register under. Without one, the model to retrain.
+        overrides: Changes to the recipe, each as KEY=VALUE.
     """
     settings = Settings.from_env()
     plans = plans_for(settings, recipe, corpus, data, backbone, name, overrides)

@@ -39,7 +39,7 @@ def sample_crawl(warehouse: Warehouse, lang: str) -> pl.DataFrame:
     # Texts and hits are fetched last and for the sample alone: those of the whole crawl would take gigabytes.
     texts = current_posts(warehouse).select(*POST, pl.col("text").str.head(POST_CHARACTERS))
     hits = warehouse.scan(SCORES).select(*SCORES.key, "lexicon_hits")
-    sample = texts.join(hits.join(chosen, on=SCORES.key), on=POST)
+    sample = texts.join(hits.join(chosen, on=SCORES.key, nulls_equal=True), on=POST)
     return sample.collect(engine="streaming").sort(POST)
 
 

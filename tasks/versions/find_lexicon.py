@@ -30,8 +30,7 @@ def find_lexicon(name: str, settings: Settings) -> list[Entry]:
 
 def latest_changes(model: str | None, settings: Settings) -> list[tuple[str, str]]:
     """`model`, or else each champion, after the version before it."""
-    registry = Registry(settings)
-    versions = [registry.resolve(model)] if model else registry.champions()
+    versions = Registry(settings).select(model)
     if not (pairs := [(f"{v.name}/{v.number - 1}", str(v)) for v in versions if v.number > 1]):
         raise UncloakError("There is no earlier version to compare with. Name two models or files.")
     return pairs
