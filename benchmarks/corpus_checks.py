@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from uncloak.features.featurizer import Featurizer
+from uncloak.features.lang.routing import detect_language
 from uncloak.features.lang.zh.shapes import NO_SHAPES
-from uncloak.features.text.detect_language import detect_language
 from uncloak.features.tokens.tokenizer import Tokenizer
 from uncloak.models.families.slaf import grid as quad_grid
 from uncloak.models.metrics.measures import LEVELS

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import polars as pl
 
-from uncloak.features.text.detect_language import detect_language
+from uncloak.features.lang.routing import detect_language
 from uncloak.warehouse.crawl import ingest
 from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.datasets.corpora import load_corpus

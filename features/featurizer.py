@@ -12,10 +12,11 @@ from uncloak.features.channels.hsd_mask import HsdMask
 from uncloak.features.channels.phrase_priors import lexicon_priors
 from uncloak.features.channels.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.channels.sound import SoundTable
+from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes
 from uncloak.features.matching.matcher import Matcher
-from uncloak.features.text.markup import Markup, current_markup
+from uncloak.features.text.letters import HAN
 from uncloak.features.text.normalize import Aligned, code_points
 from uncloak.features.text.segment import SEGMENTERS, Extent, syllables
 from uncloak.features.tokens.cut_windows import cut_windows
@@ -28,9 +29,6 @@ from uncloak.warehouse.inputs.windows import ENGLISH_IDS, Features, Window, read
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Array, Entry, Hit, Span
 
-VERSION = 3
-"""Part of the fingerprint of stored features. Raise it when the same inputs would give other features."""
-
 Units = Sequence[Sequence[Extent]]
 OwnSpans = Sequence[Sequence[Span] | None]
 
@@ -39,22 +37,26 @@ OwnSpans = Sequence[Sequence[Span] | None]
 class Tables:
     """What a featurizer keeps beside tokenizer and lexicon, so that it does the same on any machine."""
 
-    shapes: Shapes = field(default_factory=NO_SHAPES.copy)
+    pinned: Pinned
+    shapes: Shapes
     pinyin: Sequence[str] = ()
-    hearing: SoundTable | None = None
+    sounds: SoundTable | None = None
     glyphs: dict[int, Array] = field(default_factory=dict)
 
 
 class Featurizer:
+    """A function from posts to windows and hits, as a recipe's `features` describe it."""
+
     def __init__(
         self, settings: FeatureSettings, tokenizer: Tokenizer, lexicon: Sequence[Entry], tables: Tables
     ) -> None:
         self.settings, self.tokenizer, self.tables = settings, tokenizer, tables
+        self.markup = tables.pinned.markup
+        self.matcher = Matcher(lexicon, tables.shapes if settings.disguises else None, tables.pinned)
+        self._needed = _needed_tables(settings, lexicon)
         self._segment = SEGMENTERS.get(settings.unit, None if tokenizer.has_offsets else syllables)
-        self._dictionary = HsdMask(lexicon, settings.unit, settings.disguises)
-        self.markup = current_markup() if settings.markup else Markup(None)
-        self.matcher = Matcher(lexicon, tables.shapes if settings.disguises else None, self.markup)
-        self._pinyin = Pinyin(tables.pinyin)
+        self._hsd = HsdMask(lexicon, settings.unit, settings.disguises)
+        self._pinyin = Pinyin(tables.pinyin, tables.pinned.chinese)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
         # terms that training posts attest, and the user's own. Hits are reported for all.
         shown = [e for e in lexicon if e.form == "phrase" and (e.total_count or OWN in e.source.split("+"))]
@@ -71,37 +73,43 @@ class Featurizer:
         shapes: Shapes,
         train: Sequence[str],
     ) -> Self:
-        featurizer = cls(settings, tokenizer, lexicon, Tables(shapes, pinyin_vocabulary() if settings.pinyin else ()))
+        """A new featurizer, with the tables that it counts in the training posts."""
+        tables = Tables(Pinned.current(settings.markup), shapes, pinyin_vocabulary() if settings.pinyin else ())
+        featurizer = cls(settings, tokenizer, lexicon, tables)
         if settings.hearing:
             tokens, _ = featurizer._tokens([featurizer.markup.read(text).own.text for text in train])
-            featurizer.tables.hearing = SoundTable.learn(tokenizer.vocabulary(), tokens.ids)
+            tables.sounds = SoundTable.learn(tokenizer.vocabulary(), tokens.ids)
         return featurizer
 
     @classmethod
     def load(cls, settings: FeatureSettings, folder: Path) -> Self:
-        assets = FeaturizerFiles(folder)
+        """The featurizer of a job or a bundle."""
+        files = FeaturizerFiles(folder)
+        lexicon = read_lexicon(files.lexicon)
         tables = Tables(
-            json.loads(assets.shapes.read_bytes()) if settings.disguises else NO_SHAPES,
-            json.loads(assets.pinyin.read_bytes()) if settings.pinyin else (),
-            SoundTable.load(assets.hearing) if settings.hearing else None,
-            read_glyphs(assets.glyphs),
+            Pinned.load(files.pinned, settings.markup, _needed_tables(settings, lexicon)),
+            json.loads(files.shapes.read_bytes()) if settings.disguises else NO_SHAPES,
+            json.loads(files.pinyin.read_bytes()) if settings.pinyin else (),
+            SoundTable.load(files.sounds) if settings.hearing else None,
+            read_glyphs(files.glyphs),
         )
-        return cls(settings, Tokenizer(assets.tokenizer, settings), read_lexicon(assets.lexicon), tables)
+        return cls(settings, Tokenizer(files.tokenizer, settings, tables.pinned.chinese), lexicon, tables)
 
-    def save(self, assets: FeaturizerFiles) -> None:
-        """Write the assets that are not warehouse tables."""
-        self.tokenizer.save(assets.tokenizer)
+    def save(self, files: FeaturizerFiles) -> None:
+        """Write the files that are not warehouse tables."""
+        self.tokenizer.save(files.tokenizer)
+        self.tables.pinned.save(files.pinned, self._needed)
         if self.settings.disguises:
-            assets.shapes.write_text(json.dumps(self.tables.shapes))
+            files.shapes.write_text(json.dumps(self.tables.shapes))
         if self.settings.pinyin:
-            assets.pinyin.write_text(json.dumps(self.tables.pinyin))
-        if self.tables.hearing:
-            self.tables.hearing.save(assets.hearing)
+            files.pinyin.write_text(json.dumps(self.tables.pinyin))
+        if self.tables.sounds:
+            self.tables.sounds.save(files.sounds)
 
     def __call__(
         self, texts: Sequence[str], bios: Sequence[str | None] | None = None, own_spans: OwnSpans | None = None
     ) -> tuple[Features, list[list[Hit]]]:
-        """Windows and lexicon hits. `own_spans` has the gold spans of posts that the dictionary was counted from."""
+        """Windows and lexicon hits. `own_spans` has the gold spans of posts that the HSD was counted from."""
         if not texts:
             return Features([]), []
         settings = self.settings
@@ -124,7 +132,9 @@ class Featurizer:
         if settings.bio and bios:
             self._add_biographies(posts, bios)
         if units:
-            hits = list(map(self._dictionary.merged, hits, words, units))
+            for text, extents, found in zip(words, units, hits, strict=True):
+                found += self.matcher.without_allowed(text, self._hsd.hits(text, extents))
+                found.sort(key=lambda hit: (hit.start, -hit.end))
         return Features(posts, self.tables.glyphs), list(map(Aligned.hits_in, own, texts, hits))
 
     def _tokens(self, texts: Sequence[str]) -> tuple[TokenStream, Units | None]:
@@ -144,19 +154,19 @@ class Featurizer:
         channels = {"input_ids": tokens.ids}
         if settings.mask != "none" and units:
             graded = settings.mask == "graded"
-            masks = [
-                self._dictionary.mask(texts[n], units[n], tokens.post(n), graded, own[n] if own else None)
-                for n in posts
-            ]
+            masks = [self._hsd.mask(texts[n], units[n], tokens.post(n), graded, own[n] if own else None) for n in posts]
             channels["lexicon_mask"] = np.concatenate(masks)
         if settings.phrases:
             priors = [lexicon_priors(tokens.post(n), [h for h in hits[n] if h.term in self._shown]) for n in posts]
-            channels |= zip(
-                ("boundaries", "categories", "prior"), map(np.concatenate, zip(*priors, strict=True)), strict=True
-            )
-        if hearing := self.tables.hearing:
+            channels["boundaries"] = np.concatenate([post.boundaries for post in priors])
+            channels["categories"] = np.concatenate([post.categories for post in priors])
+            channels["prior"] = np.concatenate([post.gate for post in priors])
+        if table := self.tables.sounds:
             first = np.diff(tokens.spread(np.arange(len(texts))), prepend=-1) > 0
-            channels["sound_ids"], channels["heard_ids"] = hearing.sounds[tokens.ids], hearing.heard(tokens.ids, first)
+            channels["sound_ids"], channels["heard_ids"] = (
+                table.sounds[tokens.ids],
+                table.usual_tokens(tokens.ids, first),
+            )
         if settings.pinyin:
             channels["pinyin_ids"] = tokens.by_first_character(
                 texts, np.concatenate(list(map(self._pinyin.ids, texts)))
@@ -182,3 +192,17 @@ class Featurizer:
                 window.starts, window.ends = (
                     np.pad(offsets, (0, len(ids))) for offsets in (window.starts, window.ends)
                 )
+
+
+def _needed_tables(settings: FeatureSettings, lexicon: Sequence[Entry]) -> list[str]:
+    """The Chinese tables that a featurizer reads."""
+    chinese_terms = any(entry.form == "phrase" and HAN.search(entry.term) for entry in lexicon)
+    by_sound = settings.pinyin or (settings.disguises and chinese_terms)
+    needed = {
+        "emoji": settings.disguises or settings.plain == "chinese",
+        "simplified": chinese_terms or settings.plain == "chinese",
+        "frequencies": chinese_terms,
+        "readings": by_sound,
+        "phrases": by_sound,
+    }
+    return [name for name, is_needed in needed.items() if is_needed]

@@ -5,38 +5,39 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 from random import Random
 
-import regex
-
-from uncloak.features.augment.disguise_kinds import disguise_kinds
+from uncloak.features.lang.disguises import IN_ANY_LANGUAGE
+from uncloak.features.lang.languages import language
 from uncloak.features.lang.zh.shapes import Shapes
-from uncloak.features.lang.zh.words import words
 from uncloak.warehouse.records import Annotation, Example, Hit, Span
 
 TERM_REACH = 0.7
 """People disguise the words that a filter would catch more often than the rest."""
-_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]+|.", regex.DOTALL)
 
 
 class Disguiser:
+    """A maker of disguised copies in one language."""
+
     def __init__(self, lang: str, shapes: Shapes) -> None:
-        self.disguise_kinds, self._shapes = disguise_kinds(lang), shapes
-        self._cut = words if lang == "zh" else _WORD.findall
+        self.disguise_kinds = {**language(lang).disguises, **IN_ANY_LANGUAGE}
+        self._cut, self._shapes = language(lang).words, shapes
 
     def disguise(self, example: Example, hits: Sequence[Hit], kind: str, chance: Random) -> Example:
-        text, gold, cloak = example.text, example.gold, self.disguise_kinds[kind]
+        """A copy of the post with some of its words rewritten in one kind of disguise."""
+        text, gold, disguise = example.text, example.gold, self.disguise_kinds[kind]
         offending: list[Hit | Span] = [*hits, *(gold.spans or ())]
         edges = {0, *accumulate(map(len, self._cut(text)))}
         edges.update(edge for span in gold.all_spans() if span.located for edge in (span.start, span.end))
-        reach, pieces = chance.uniform(*cloak.reach), list(text)
+        reach, pieces = chance.uniform(*disguise.reach), list(text)
         for start, end in pairwise(sorted(edges)):
             is_term = any(place.start < end and start < place.end for place in offending)
             if chance.random() < max(reach, TERM_REACH * is_term) and text[start].isalnum():
-                pieces[start:end] = cloak.rewrite(text[start:end], chance, self._shapes)
+                pieces[start:end] = disguise.rewrite(text[start:end], chance, self._shapes)
         disguised = "".join(pieces)
         return replace(example, text=disguised, gold=_moved(gold, disguised, pieces))
 
     def any_kind(self, chance: Random) -> str:
-        return chance.choices(list(self.disguise_kinds), [cloak.weight for cloak in self.disguise_kinds.values()])[0]
+        """A kind of disguise, drawn by weight."""
+        return chance.choices(list(self.disguise_kinds), [kind.weight for kind in self.disguise_kinds.values()])[0]
 
 
 def _moved(gold: Annotation, text: str, pieces: Sequence[str]) -> Annotation:

@@ -1,4 +1,4 @@
-"""Looks a post's syllables or words up in the hated speech dictionary (ViHateOff, equation 2)."""
+"""Looks a post's syllables or words up in the hated speech dictionary, or HSD (ViHateOff, equation 2)."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,7 @@ _term = lru_cache(maxsize=100_000)(term_of)
 
 
 def worth_reporting(entry: Entry) -> bool:
-    """Most entries are everyday syllables that once stood inside a longer insult."""
+    """Whether an entry is abusive by itself. Most are everyday syllables that once stood inside a longer insult."""
     return entry.hateful_count >= max(2, 0.7 * entry.total_count)
 
 
@@ -27,6 +27,8 @@ def _skeleton(unit: str) -> str:
 
 
 class HsdMask:
+    """The HSD of one form, as a mask for the model and as hits."""
+
     def __init__(self, lexicon: Sequence[Entry], form: str, disguises: bool) -> None:
         """With `disguises`, a post without any accent is looked up in counts that ignore accents and stretching."""
         entries = [entry for entry in lexicon if entry.form == form]
@@ -60,8 +62,7 @@ class HsdMask:
         mask = np.array([weights.get(start, 0.0) for start in tokens.starts.tolist()], np.float32)
         return mask * (tokens.ends > tokens.starts)
 
-    def merged(self, hits: list[Hit], text: str, units: Sequence[Extent]) -> list[Hit]:
-        """`hits` and the dictionary's own, in order."""
+    def hits(self, text: str, units: Sequence[Extent]) -> list[Hit]:
+        """The syllables or words of a post that are worth reporting."""
         found = ((start, end, unit) for start, end in units if _term(unit := text[start:end]) in self._reported)
-        own = [Hit(start, end, unit, _term(unit), (), styling(unit)) for start, end, unit in found]
-        return sorted([*hits, *own], key=lambda hit: (hit.start, -hit.end))
+        return [Hit(start, end, unit, _term(unit), (), styling(unit)) for start, end, unit in found]

@@ -14,12 +14,15 @@ _OVERLAP = 1.5
 
 
 class Priors(NamedTuple):
+    """The three channels that a post's hits give."""
+
     boundaries: Array  # [tokens]
     categories: Array  # [tokens, groups]
     gate: Array  # [tokens, groups]
 
 
 def lexicon_priors(tokens: Tokens, hits: Iterable[Hit]) -> Priors:
+    """The priors of one post."""
     size = len(tokens.ids)
     boundaries, cover = np.zeros(size, np.int32), np.zeros((size, 1), np.float32)
     gate = np.zeros((size, len(GROUPS)), np.float32)

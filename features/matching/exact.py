@@ -1,14 +1,13 @@
 """Finds a gazetteer's phrases as they are listed."""
 
 from collections.abc import Iterable
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 import regex
 from ahocorasick_rs import AhoCorasick
 
-from uncloak.features.lang.zh.words import words
+from uncloak.features.lang.zh.tables import ChineseTables
 from uncloak.features.text.normalize import code_points
 from uncloak.warehouse.records import Array, Entry
 
@@ -26,26 +25,24 @@ class Match(NamedTuple):
 
 
 class PhraseMatcher:
-    def __init__(self, lexicon: Iterable[Entry]) -> None:
-        self._entries = [entry for entry in lexicon if entry.form in ("phrase", "allowed")]
+    """A finder of the lexicon's terms as they are listed."""
+
+    def __init__(self, lexicon: Iterable[Entry], chinese: ChineseTables) -> None:
+        self._entries, self._chinese = [entry for entry in lexicon if entry.form == "phrase"], chinese
         self._automaton = AhoCorasick([entry.term for entry in self._entries])
 
     def matches(self, folded: str) -> list[Match]:
-        """Every allowed phrase, and every term that stands between word boundaries, nested ones too."""
-        found, cuts = [], set[int]()
+        """Every term that stands between word boundaries, nested ones too."""
+        return [
+            Match(start, end, self._entries[number])
+            for number, start, end in self._automaton.find_matches_as_indexes(folded, overlapping=True)
+            if self._is_edge(folded, start) and self._is_edge(folded, end)
+        ]
 
-        def is_edge(place: int) -> bool:
-            if not place or not _TWO_HAN.match(folded, place - 1):
-                return not (place and _SPELLED.match(folded, place - 1, place + 1))
-            if not cuts:
-                cuts.update(accumulate(map(len, words(folded))))
-            return place in cuts
-
-        for number, start, end in self._automaton.find_matches_as_indexes(folded, overlapping=True):
-            entry = self._entries[number]
-            if entry.form == "allowed" or (is_edge(start) and is_edge(end)):
-                found.append(Match(start, end, entry))
-        return found
+    def _is_edge(self, text: str, place: int) -> bool:
+        if place and _TWO_HAN.match(text, place - 1):
+            return self._chinese.word_ends_at(text, place)
+        return not (place and _SPELLED.match(text, place - 1, place + 1))
 
 
 def inside_spelled_words(text: str) -> Array:

@@ -7,9 +7,10 @@ from itertools import groupby
 
 import regex
 
-from uncloak.features.lang.zh.words import frequencies, surprise
-from uncloak.features.matching.spellings import SHAPE
-from uncloak.features.text.letters import HAN, INVISIBLE, simplified, without_accents
+from uncloak.features.lang.en.language import EVERYDAY_SPELLING
+from uncloak.features.lang.languages import language
+from uncloak.features.matching.spellings import Speller
+from uncloak.features.text.letters import HAN, INVISIBLE, without_accents
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 
@@ -25,74 +26,95 @@ _VIETNAMESE_LETTERS = regex.compile("[a-eg-ik-vxy]+")
 _LATIN = regex.compile(r"\p{Latin}")
 _PICTURE = regex.compile(r"\p{Extended_Pictographic}")
 _VIETNAMESE_ACCENT = regex.compile(r"đ|([a-z])([\u0300-\u0303\u0306\u0309\u031b\u0323]+)")
-_EVERYDAY_LATIN = regex.compile(
-    r"[a-z]|ok|tv|pc|pk|ps|vs|hr|it|ai|ip|id|qq|wx|pm|am|kg|km|cm|mm|ml|ct|cp|jk|dj|mv|cd|hk|tw|us|uk|jj|gg|hh+|yy|xx+"
-    r"|bb|dd|ww+|ms|mr|by|my|he|we|me|be|no|so|to|do|go|lz|ls|up|bgm|app|nba|cba|ktv|kfc|gdp|ceo|cpu|dna|ppt|pdf|bbc"
-    r"|cnn|cctv|lgbt|http|html|jpg|png|txt|xswl|yyds|yysy|nsdd|u1s1|why|try|dry|fly|sky|cry|shy|gym"
-    r"|made|make|like|nine|name|line|mine|time|take|here|women|change|china|long|song|sure|pure|date|late|hate|dance"
-)
 
 
-def spelled_disguise(text: str, start: int, end: int, entry: Entry, spelling: str, disguise: str | None) -> str | None:
-    """For `text[start:end]`, which has the shape of `spelling`. `text` is in NFKC and lower case."""
-    found = text[start:end]
-    if ("*" in spelling and "*" not in found) or not (found.isalnum() or _holds_together(text, start, end, spelling)):
-        return None
-    bare, wanted = found.translate(SHAPE), spelling.translate(SHAPE)
-    if HAN.search(entry.term):
-        if (
-            bare != wanted
-            or (disguise and " " in found)
-            or (disguise == "initials" and not _initials(text, start, end, entry))
+class Guards:
+    """The tests that a would-be disguise must pass. Their `text` is in NFKC and lower case."""
+
+    def __init__(self, speller: Speller) -> None:
+        self._chinese, self._shape = speller.chinese, speller.shape
+
+    def by_shape(
+        self, text: str, start: int, end: int, entry: Entry, spelling: str, disguise: str | None
+    ) -> str | None:
+        """The disguise of `text[start:end]`, which has the shape of `spelling`; or None."""
+        found = text[start:end]
+        if ("*" in spelling and "*" not in found) or not (
+            found.isalnum() or _holds_together(text, start, end, spelling)
         ):
             return None
-        if disguise in SURPRISE and HAN.search(found) and not _unexpected(text, start, end, entry, disguise):
+        bare, wanted = found.translate(self._shape), spelling.translate(self._shape)
+        if HAN.search(entry.term):
+            if bare != wanted or (disguise and " " in found):
+                return None
+            if disguise == "initials" and not _initials(text, start, end, entry):
+                return None
+            if disguise in SURPRISE and HAN.search(found) and not self._unexpected(text, start, end, entry, disguise):
+                return None
+            if not disguise and not self._unexpected_at_edges(text, start, end):
+                return None
+        elif not _same_word(found, bare, wanted, entry.term, entry.lang) or _another_syllable(
+            text, start, end, wanted, entry
+        ):
             return None
-        if not disguise and not _unexpected_at_edges(text, start, end):
+        return disguise or self._difference(found, bare, entry.term)
+
+    def by_sound(self, text: str, start: int, end: int, entry: Entry, disguise: str | None) -> str | None:
+        """The disguise of `text[start:end]`, which sounds like the term, or nearly if `disguise` says so."""
+        found = text[start:end]
+        if _CLAUSE.search(found):
             return None
-    elif not _same_word(found, bare, wanted, entry.term, entry.lang) or _another_syllable(
-        text, start, end, wanted, entry
-    ):
-        return None
-    return disguise or _difference(found, bare, entry.term)
+        if _LATIN.search(found) and not _LATIN.search(entry.term):
+            long_enough = HAN.search(found) or len(found) > 3
+            return "pinyin" if long_enough and not disguise and not EVERYDAY_SPELLING.fullmatch(found) else None
+        if _PICTURE.search(found):
+            # A row of emoji is decoration, and says something by chance.
+            return "emoji" if HAN.search(found) and not disguise and " " not in found else None
+        if " " in found or sum(map(str.isalnum, found)) != len(entry.term) or not HAN.search(found):
+            return None
+        disguise = disguise or "homophone"
+        return disguise if self._unexpected(text, start, end, entry, disguise) else None
 
+    def _unexpected(self, text: str, start: int, end: int, entry: Entry, disguise: str) -> bool:
+        """Whether the stretch is rare as everyday Chinese, alone and between its neighbours."""
+        found = self._chinese.simplified(text[start:end])
+        # A term that is often used is also often disguised, and one that shares characters is the likelier source.
+        doubt = SURPRISE[disguise] - 0.5 * math.log1p(entry.hateful_count) - (not set(found).isdisjoint(entry.term))
+        rare = self._chinese.frequencies.get(found, 0) < EVERYDAY_WORD and self._chinese.surprise(found) > doubt
+        return rare and self._surprise_in_context(text, start, end) > doubt
 
-def heard_disguise(text: str, start: int, end: int, entry: Entry, disguise: str | None) -> str | None:
-    """For `text[start:end]`, which sounds like the term, or nearly so if `disguise` says that."""
-    found = text[start:end]
-    if _CLAUSE.search(found):
-        return None
-    if _LATIN.search(found) and not _LATIN.search(entry.term):
-        long_enough = HAN.search(found) or len(found) > 3
-        return "pinyin" if long_enough and not disguise and not _EVERYDAY_LATIN.fullmatch(found) else None
-    if _PICTURE.search(found):
-        # A row of emoji is decoration, and says something by chance.
-        return "emoji" if HAN.search(found) and not disguise and " " not in found else None
-    if " " in found or sum(map(str.isalnum, found)) != len(entry.term) or not HAN.search(found):
-        return None
-    disguise = disguise or "homophone"
-    return disguise if _unexpected(text, start, end, entry, disguise) else None
+    def _surprise_in_context(self, text: str, start: int, end: int) -> float:
+        before, after = text[max(start - CONTEXT, 0) : start], text[end : end + CONTEXT]
+        return (
+            self._chinese.surprise(before + text[start:end] + after)
+            - self._chinese.surprise(before)
+            - self._chinese.surprise(after)
+        )
 
+    def _unexpected_at_edges(self, text: str, start: int, end: int) -> bool:
+        """Whether neither end of the stretch belongs to a neighbouring word."""
+        first = max(start - CONTEXT, 0)
+        around = self._chinese.simplified(text[first : end + CONTEXT])
+        return (
+            self._surprise_in_context(around, start - first, end - first)
+            > self._chinese.surprise(around[start - first : end - first]) - 1
+        )
 
-def _unexpected(text: str, start: int, end: int, entry: Entry, disguise: str) -> bool:
-    """Whether the stretch is rare as everyday Chinese, alone and between its neighbours."""
-    found = simplified(text[start:end])
-    # A term that is often used is also often disguised, and one that shares characters is the likelier source.
-    doubt = SURPRISE[disguise] - 0.5 * math.log1p(entry.hateful_count) - (not set(found).isdisjoint(entry.term))
-    rare = frequencies().get(found, 0) < EVERYDAY_WORD and surprise(found) > doubt
-    return rare and _surprise_in_context(text, start, end) > doubt
-
-
-def _surprise_in_context(text: str, start: int, end: int) -> float:
-    before, after = text[max(start - CONTEXT, 0) : start], text[end : end + CONTEXT]
-    return surprise(before + text[start:end] + after) - surprise(before) - surprise(after)
-
-
-def _unexpected_at_edges(text: str, start: int, end: int) -> bool:
-    """Whether neither end of the stretch belongs to a neighbouring word."""
-    first = max(start - CONTEXT, 0)
-    around = simplified(text[first : end + CONTEXT])
-    return _surprise_in_context(around, start - first, end - first) > surprise(around[start - first : end - first]) - 1
+    def _difference(self, found: str, bare: str, term: str) -> str:
+        if INVISIBLE.search(found):
+            return "zero_width"
+        if self._chinese.simplified(found) != found or self._chinese.simplified(term) != term:
+            return "traditional"
+        if any(
+            not character.translate(self._shape) and found.count(character) > term.count(character)
+            for character in found
+        ):
+            return "symbols"
+        if len(bare) > len(term.translate(self._shape)):
+            return "stretched"
+        if without_accents(found).replace(" ", "") != without_accents(term).replace(" ", ""):
+            return "confusable"
+        return "no_accents" if _accents(found) < _accents(term) else "confusable" if " " not in term else "symbols"
 
 
 def _holds_together(text: str, start: int, end: int, spelling: str) -> bool:
@@ -114,17 +136,17 @@ def _initials(text: str, start: int, end: int, entry: Entry) -> bool:
         return True
     well_known = entry.hateful_count >= (20 if len(found) == 2 else 3) or OWN in entry.source.split("+")
     in_chinese = HAN.search(text[max(start - 10, 0) : end + 10])
-    return bool(in_chinese) and (len(found) > 3 or well_known) and not _EVERYDAY_LATIN.fullmatch(found)
+    return bool(in_chinese) and (len(found) > 3 or well_known) and not EVERYDAY_SPELLING.fullmatch(found)
 
 
 @lru_cache(maxsize=100_000)
 def _same_word(found: str, bare: str, wanted: str, term: str, lang: str) -> bool:
-    """For alphabets. `bare` and `wanted` are equal but for repeated letters."""
+    """Whether a word in an alphabet is the term, given that only repeated letters differ. "Good" is no "god"."""
     if not _accents(found) <= _accents(term) or 2 * sum(map(str.isdigit, found)) > len(bare):
         return False
     runs = [[len(list(run)) for _, run in groupby(word)] for word in (bare, wanted)]
     longer = [ours - theirs for ours, theirs in zip(*runs, strict=False) if ours != theirs]
-    return not longer or (min(longer) > 0 and (max(runs[0]) > 2 or lang == "vi"))  # "good" is no "god"
+    return not longer or (min(longer) > 0 and (max(runs[0]) > 2 or not language(lang).has_double_letters))
 
 
 def _another_syllable(text: str, start: int, end: int, wanted: str, entry: Entry) -> bool:
@@ -141,17 +163,3 @@ def _another_syllable(text: str, start: int, end: int, wanted: str, entry: Entry
 def _accents(text: str) -> set[str]:
     found = _VIETNAMESE_ACCENT.finditer(unicodedata.normalize("NFD", text))
     return {f"{match[1]}{mark}" for match in found for mark in match[2] or "đ"}
-
-
-def _difference(found: str, bare: str, term: str) -> str:
-    if INVISIBLE.search(found):
-        return "zero_width"
-    if simplified(found) != found or simplified(term) != term:
-        return "traditional"
-    if any(not character.translate(SHAPE) and found.count(character) > term.count(character) for character in found):
-        return "symbols"
-    if len(bare) > len(term.translate(SHAPE)):
-        return "stretched"
-    if without_accents(found).replace(" ", "") != without_accents(term).replace(" ", ""):
-        return "confusable"
-    return "no_accents" if _accents(found) < _accents(term) else "confusable" if " " not in term else "symbols"

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
+from ahocorasick_rs import AhoCorasick
+
+from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.matching.exact import Match, PhraseMatcher
 from uncloak.features.matching.respelled import DisguiseMatcher
-from uncloak.features.text.markup import Markup, current_markup
 from uncloak.features.text.normalize import FOLDED, Aligned, styling
 from uncloak.warehouse.records import Entry, Hit
 
@@ -13,16 +15,17 @@ from uncloak.warehouse.records import Entry, Hit
 class Matcher:
     """A finder of a lexicon's terms. Without `shapes`, it finds them only as they are listed."""
 
-    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes | None = None, markup: Markup | None = None) -> None:
-        self._markup = markup or current_markup()
-        self._phrases = PhraseMatcher(lexicon)
-        self._disguises = None if shapes is None else DisguiseMatcher(lexicon, shapes)
+    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes | None = None, pinned: Pinned | None = None) -> None:
+        self._pinned = pinned = pinned or Pinned.current()
+        self._phrases = PhraseMatcher(lexicon, pinned.chinese)
+        self._disguises = None if shapes is None else DisguiseMatcher(lexicon, shapes, pinned.chinese)
+        allowed = [pinned.chinese.simplified(entry.term) for entry in lexicon if entry.form == "allowed"]
+        self._allowed = AhoCorasick(allowed) if allowed else None
 
     def hits(self, texts: Sequence[str]) -> list[list[Hit]]:
         """The hits in each post's own words, with offsets into the post."""
-        own = [self._markup.read(text).own for text in texts]
-        found = self.hits_in_words([words.text for words in own])
-        return [words.hits_in(text, hits) for words, text, hits in zip(own, texts, found, strict=True)]
+        own = [self._pinned.markup.read(text).own for text in texts]
+        return list(map(Aligned.hits_in, own, texts, self.hits_in_words([words.text for words in own])))
 
     def hits_in_words(self, texts: Sequence[str]) -> list[list[Hit]]:
         """The hits in texts whose markup is already left out."""
@@ -31,16 +34,30 @@ class Matcher:
         if self._disguises:
             for plain, disguised in zip(matches, self._disguises.matches([f.text for f in folded]), strict=True):
                 plain += disguised
-        return [list(_hits(*post)) if post[2] else [] for post in zip(texts, folded, matches, strict=True)]
+        return [
+            self.without_allowed(text, list(_hits(text, aligned, found))) if found else []
+            for text, aligned, found in zip(texts, folded, matches, strict=True)
+        ]
+
+    def without_allowed(self, text: str, hits: list[Hit]) -> list[Hit]:
+        """The hits that do not lie inside an allowed phrase, in Simplified or in Traditional characters."""
+        if not self._allowed or not hits:
+            return hits
+        folded = FOLDED.align(text)
+        allowed_until: dict[int, int] = {}
+        for _, first, after in self._allowed.find_matches_as_indexes(
+            self._pinned.chinese.simplified(folded.text), True
+        ):
+            start, end = folded.original(first, after)
+            allowed_until |= {place: max(end, allowed_until.get(place, 0)) for place in range(start, end)}
+        return [hit for hit in hits if hit.end > allowed_until.get(hit.start, 0)]
 
 
 def _hits(text: str, folded: Aligned, matches: list[Match]) -> Iterator[Hit]:
-    """In order, and without those that lie in an allowed phrase or in a longer hit of the same term."""
-    allowed_until, reached = 0, dict[str, int]()
+    """Matches as hits, in order, and without those that lie in a longer hit of the same term."""
+    reached: dict[str, int] = {}
     for start, end, entry, disguise in sorted(matches, key=lambda m: (m.start, -m.end, m.entry.form, m.entry.term)):
-        if entry.form == "allowed":
-            allowed_until = max(allowed_until, end)
-        elif end > max(allowed_until, reached.get(entry.term, 0)):
+        if end > reached.get(entry.term, 0):
             reached[entry.term] = end
             start, end = folded.original(start, end)
             yield Hit(start, end, text[start:end], entry.term, entry.categories, disguise or styling(text[start:end]))

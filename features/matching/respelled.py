@@ -11,9 +11,10 @@ from ahocorasick_rs import AhoCorasick
 
 from uncloak.features.channels.hsd_mask import worth_reporting
 from uncloak.features.lang.zh.shapes import Shapes
+from uncloak.features.lang.zh.tables import ChineseTables
 from uncloak.features.matching.exact import Match, inside_spelled_words
-from uncloak.features.matching.guards import heard_disguise, spelled_disguise
-from uncloak.features.matching.spellings import BREAK, SHAPE, SOUND, by_shape, by_sound
+from uncloak.features.matching.guards import Guards
+from uncloak.features.matching.spellings import BREAK, Speller
 from uncloak.features.text.normalize import code_points, text_of
 from uncloak.warehouse.records import Array, Entry
 
@@ -23,6 +24,8 @@ _REPEATS = regex.compile(r"([a-z])\1+")
 
 
 class Pattern(NamedTuple):
+    """One spelling of an entry, and its disguise if the spelling tells."""
+
     entry: Entry
     spelling: str
     disguise: str | None
@@ -51,41 +54,46 @@ class _Patterns:
 
 
 class DisguiseMatcher:
-    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes) -> None:
+    """A finder of terms that are not spelled as listed."""
+
+    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes, chinese: ChineseTables) -> None:
+        self._speller = speller = Speller(chinese)
+        self._guards = Guards(speller)
         entries = [e for e in lexicon if e.form == "phrase" or (e.form == "syllable" and worth_reporting(e))]
         entries = [entry for entry in entries if any(map(str.isalpha, entry.term))]
         self._everyday = {entry.term for entry in lexicon if entry.form == "everyday"} | {e.term for e in entries}
         self._shapes = _Patterns(
             (key, Pattern(entry, spelling, disguise))
             for entry in entries
-            for spelling, disguise in by_shape(entry, shapes)
-            for key in _unstretched(spelling)
+            for spelling, disguise in speller.by_shape(entry, shapes)
+            for key in _unstretched(spelling, speller)
         )
-        self._sounds = _Patterns((s, Pattern(entry, s, d)) for entry in entries for s, d in by_sound(entry))
+        self._sounds = _Patterns((s, Pattern(entry, s, d)) for entry in entries for s, d in speller.by_sound(entry))
 
     def matches(self, folded: Sequence[str]) -> list[list[Match]]:
-        """For each text, which has been through `FOLDED`. A term that is spelled as listed is not among them."""
+        """The disguised terms in each text, which has been through `FOLDED`."""
         text = BREAK.join(folded)
         inside = inside_spelled_words(text)
         firsts = list(accumulate((len(post) + 1 for post in folded), initial=0))
         post_at = np.repeat(np.arange(len(folded)), np.diff(firsts))
         found: list[dict[tuple[int, int, str], Match]] = [{} for _ in folded]
-        for by_ear, candidates in enumerate((self._by_shape(text, inside), self._by_sound(text, inside))):
+        for by_sound, candidates in ((False, self._by_shape(text, inside)), (True, self._by_sound(text, inside))):
             for start, end, patterns in candidates:
                 if text[start:end] in self._everyday:
                     continue
                 post = post_at[start]
                 here = folded[post], start - firsts[post], end - firsts[post]
                 for entry, spelling, hint in patterns:
-                    name = (
-                        heard_disguise(*here, entry, hint) if by_ear else spelled_disguise(*here, entry, spelling, hint)
-                    )
+                    if by_sound:
+                        name = self._guards.by_sound(*here, entry, hint)
+                    else:
+                        name = self._guards.by_shape(*here, entry, spelling, hint)
                     if name:
                         found[post].setdefault((start, end, entry.term), Match(*here[1:], entry, name))
         return [list(matches.values()) for matches in found]
 
     def _by_shape(self, text: str, inside: Array) -> Candidates:
-        shape, origins = SHAPE.origins(text)
+        shape, origins = self._speller.shape.origins(text)
         if not shape:
             return iter(())
         codes = code_points(shape)
@@ -94,11 +102,11 @@ class DisguiseMatcher:
         return self._shapes.find(text_of(codes[first]), origins[first], origins[last] + 1, inside)
 
     def _by_sound(self, text: str, inside: Array) -> Candidates:
-        sound, origins = SOUND.origins(text)
+        sound, origins = self._speller.sound.origins(text)
         return self._sounds.find(sound, origins, origins + 1, inside)
 
 
-def _unstretched(spelling: str) -> set[str]:
+def _unstretched(spelling: str, speller: Speller) -> set[str]:
     """Its shape with each repeated letter once: written with its spaces, and without them."""
-    words = [word.translate(SHAPE) for word in spelling.split()]
+    words = [word.translate(speller.shape) for word in spelling.split()]
     return {"".join(_REPEATS.sub(r"\1", word) for word in words), _REPEATS.sub(r"\1", "".join(words))}

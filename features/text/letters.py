@@ -1,10 +1,10 @@
-"""What a character is when its styling, script or accents are taken off."""
+"""What a character is when its styling or accents are taken off."""
 
 import unicodedata
-from functools import cache
+from itertools import pairwise
+from typing import Literal
 
 import regex
-from opencc import OpenCC
 
 HAN = regex.compile(r"\p{Han}")
 INVISIBLE = regex.compile(r"[\p{Cf}\p{Default_Ignorable_Code_Point}\p{Emoji_Modifier}\u20e3]")
@@ -18,6 +18,7 @@ CONFUSABLES = {
 
 LEET = dict(zip("013457@$", "oieastas", strict=True))
 _ACCENT = regex.compile(r"[\u0300-\u036f]")
+_THIRTY_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})(?=[\p{M}\uff9e\uff9f])")
 _STYLED = regex.compile(r"(?:SMALL CAPITAL|(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER|SYMBOL LETTER) ([A-Z])$")
 
 
@@ -33,19 +34,15 @@ def plain_letter(character: str) -> str:
     return usual if latin is None else latin.upper() if usual.isupper() else latin
 
 
+def normal_form(form: Literal["NFC", "NFD", "NFKC"], text: str) -> str:
+    """`unicodedata.normalize` in linear time. It sorts combining marks by insertion, so it gets thirty at a time."""
+    if len(text) < 500:
+        return unicodedata.normalize(form, text)
+    cuts = [0, *(marks.end() for marks in _THIRTY_MARKS.finditer(text)), len(text)]
+    return "".join(unicodedata.normalize(form, text[start:end]) for start, end in pairwise(cuts))
+
+
 def without_accents(text: str) -> str:
-    letters = unicodedata.normalize("NFD", text.replace("đ", "d").replace("Đ", "D"))
-    return unicodedata.normalize("NFC", _ACCENT.sub("", letters))
-
-
-def simplified(text: str) -> str:
-    return _converter("t2s").convert(text) if HAN.search(text) else text
-
-
-def traditional(text: str) -> str:
-    return _converter("s2t").convert(text) if HAN.search(text) else text
-
-
-@cache
-def _converter(direction: str) -> OpenCC:
-    return OpenCC(direction)
+    """A text without tone marks and other accents, and with đ as d."""
+    letters = normal_form("NFD", text.replace("đ", "d").replace("Đ", "D"))
+    return normal_form("NFC", _ACCENT.sub("", letters))

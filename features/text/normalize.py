@@ -1,6 +1,5 @@
 """Normalisation that remembers where each character came from."""
 
-import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from typing import Self
 import numpy as np
 import regex
 
+from uncloak.features.text.letters import normal_form
 from uncloak.warehouse.records import Array, Hit, Span
 
 _GRAPHEME = regex.compile(r"\X")
@@ -16,7 +16,7 @@ _GRAPHEME = regex.compile(r"\X")
 
 @dataclass(frozen=True, slots=True)
 class Aligned:
-    """Character `i` of `text` came from `original[starts[i]:ends[i]]`."""
+    """A rewritten text with its offsets: character `i` of `text` came from `original[starts[i]:ends[i]]`."""
 
     text: str
     starts: Sequence[int]
@@ -50,7 +50,7 @@ class Aligned:
 
 
 class Normalizer(dict[int, str]):
-    """Applies `convert` to a text. The dictionary caches its result for single characters."""
+    """A conversion of whole texts that keeps offsets. The dictionary caches its result for single characters."""
 
     def __init__(self, convert: Callable[[str], str]) -> None:
         self.convert = convert
@@ -60,6 +60,7 @@ class Normalizer(dict[int, str]):
         return self.setdefault(code, converted if len(converted) == 1 else chr(code))
 
     def align(self, text: str) -> Aligned:
+        """The converted text, with offsets into `text`."""
         converted = self.convert(text)
         if converted == text or converted == text.translate(self):
             return Aligned.unchanged(converted)
@@ -73,9 +74,9 @@ class Normalizer(dict[int, str]):
         return Aligned("".join(pieces), starts, ends)
 
 
-COMPOSED = Normalizer(lambda text: unicodedata.normalize("NFC", text))
-LOWERED = Normalizer(lambda text: unicodedata.normalize("NFC", text.lower()))
-FOLDED = Normalizer(lambda text: unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold()))
+COMPOSED = Normalizer(lambda text: normal_form("NFC", text))
+LOWERED = Normalizer(lambda text: normal_form("NFC", text.lower()))
+FOLDED = Normalizer(lambda text: normal_form("NFKC", normal_form("NFKC", text).casefold()))
 """For matching. Posts and lexicon terms both go through it."""
 
 
@@ -86,19 +87,21 @@ def term_of(text: str) -> str:
 
 def styling(found: str) -> str | None:
     """The disguise of a stretch that folds to a term."""
-    return None if unicodedata.is_normalized("NFKC", unicodedata.normalize("NFC", found)) else "full_width"
+    return None if normal_form("NFKC", found) == normal_form("NFC", found) else "full_width"
 
 
 def code_points(text: str) -> Array:
+    """A text as an array."""
     return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.int32)
 
 
 def text_of(codes: Array) -> str:
+    """The text of an array of code points."""
     return codes.tobytes().decode("utf-32-le", "surrogatepass")
 
 
 class Respelling(dict[int, str]):
-    """Replaces each character by any number of characters, whatever its neighbours are."""
+    """A table that replaces each character by any number of characters, whatever its neighbours are."""
 
     def __init__(self, respell: Callable[[str], str]) -> None:
         self._respell = respell
@@ -119,6 +122,7 @@ class Respelling(dict[int, str]):
         return text_of(code_points("".join(spellings))[places]), origins
 
     def after(self, posts: Sequence[Aligned]) -> Iterator[Aligned]:
+        """The posts respelled, with offsets into what they came from."""
         respelled, origins = self.origins("".join(post.text for post in posts))
         edges = np.cumsum([0, *(len(post.text) for post in posts)])
         cuts = origins.searchsorted(edges).tolist()

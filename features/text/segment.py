@@ -49,4 +49,5 @@ SEGMENTERS: dict[str, Callable[[str], list[Extent]]] = {"syllable": syllables, "
 
 
 def inside(extent: Extent, spans: Sequence[Span]) -> bool:
+    """Whether a syllable or word overlaps any of the spans."""
     return any(span.start < extent[1] and extent[0] < span.end for span in spans)

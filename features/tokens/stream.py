@@ -37,23 +37,26 @@ class TokenStream:
 
     @classmethod
     def of(cls, posts: Sequence[Tokens]) -> Self:
+        """The posts' tokens, joined."""
         ids, starts, ends = (np.concatenate([getattr(post, name) for post in posts]) for name in Tokens.__slots__)
         return cls(ids, starts, ends, bounds_of(len(post.ids) for post in posts))
 
     def post(self, number: int) -> Tokens:
+        """One post's tokens."""
         extent = slice(self.bounds[number], self.bounds[number + 1])
         return Tokens(self.ids[extent], self.starts[extent], self.ends[extent])
 
     def spread(self, per_post: Array) -> Array:
+        """Each post's value, repeated for each of its tokens."""
         return np.repeat(per_post, np.diff(self.bounds))
 
     def by_first_character(self, texts: Sequence[str], values: Array) -> Array:
-        """`values` has an item per character of `texts`, end to end. A token that stands for none gets 0."""
+        """The value of each token's first character, or 0. `values` has one per character of `texts`, end to end."""
         places = self.starts + self.spread(bounds_of(map(len, texts))[:-1])
         return np.append(values, 0).astype(np.int32)[np.where(self.ends > self.starts, places, -1)]
 
     def blanks_moved_back(self, blank: Array) -> Self:
-        """A blank token stands where the last printed one of its post ended, and no token ends before that."""
+        """These tokens, with each blank one where the last printed one ended, and none ending before that."""
         floor = self.spread(np.arange(len(self.bounds) - 1) << 32)
         reached = (np.maximum.accumulate(floor + np.where(blank, 0, self.ends)) - floor).astype(np.int32)
         return type(self)(self.ids, np.where(blank, reached, self.starts), reached, self.bounds)
@@ -79,9 +82,10 @@ class TokenStream:
 
 
 def bounds_of(sizes: Iterable[int]) -> Array:
+    """Where each of several runs begins when they are laid end to end, and where the last ends."""
     return np.cumsum([0, *sizes])
 
 
 def pairs_of(extents: Iterable[Extent]) -> Array:
-    """Their starts, and their ends."""
+    """Extents as two rows: their starts, and their ends."""
     return np.fromiter(chain.from_iterable(extents), np.int32).reshape(-1, 2).T.copy()

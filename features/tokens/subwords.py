@@ -16,6 +16,7 @@ _HAN = range(0x4E00, 0xA000)
 
 
 def splitter(backend: Any) -> Callable[[Sequence[str]], TokenStream]:
+    """The quickest function that gives the tokens of `backend`."""
     backend.no_truncation()
     backend.no_padding()
     backend.encode_special_tokens = True  # "[SEP]" in a post is text.
@@ -26,6 +27,7 @@ def splitter(backend: Any) -> Callable[[Sequence[str]], TokenStream]:
 
 
 def post_by_post(backend: Any, texts: Sequence[str]) -> TokenStream:
+    """The tokens that the library gives each text."""
     encodings = backend.encode_batch(texts, add_special_tokens=False)
     ids = np.fromiter(chain.from_iterable(encoding.ids for encoding in encodings), np.int32)
     starts, ends = pairs_of(chain.from_iterable(encoding.offsets for encoding in encodings))

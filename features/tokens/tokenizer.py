@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from transformers import AutoTokenizer
 
-from uncloak.features.lang.zh.sounds import emoji_word
-from uncloak.features.text.letters import plain_letter, simplified
+from uncloak.features.lang.zh.tables import CURRENT, ChineseTables
+from uncloak.features.text.letters import plain_letter
 from uncloak.features.text.normalize import COMPOSED, LOWERED, Aligned, Respelling, code_points
 from uncloak.features.text.segment import Extent
 from uncloak.features.tokens.stream import Tokens, TokenStream, bounds_of
@@ -17,18 +17,19 @@ from uncloak.warehouse.errors import UncloakError, backbone_errors
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.inputs.recipe_sections import FeatureSettings
 
-_PLAIN = {
-    "letters": Respelling(plain_letter),
-    "chinese": Respelling(lambda c: simplified(emoji_word(c) if emoji_word(c) != c else plain_letter(c))),
-}
-
 
 class Tokenizer:
-    def __init__(self, backbone: str | Path, settings: FeatureSettings) -> None:
+    """A backbone's tokenizer, with the normalisation that a recipe asks for."""
+
+    def __init__(self, backbone: str | Path, settings: FeatureSettings, chinese: ChineseTables = CURRENT) -> None:
+        def plain_chinese(character: str) -> str:
+            word = chinese.emoji_word(character)
+            return chinese.simplified(word if word != character else plain_letter(character))
+
         with backbone_errors(backbone):
             self._inner: Any = AutoTokenizer.from_pretrained(backbone)
         self._normalizer = LOWERED if settings.lowercase else COMPOSED
-        self._plain = _PLAIN.get(settings.plain)
+        self._plain = {"letters": Respelling(plain_letter), "chinese": Respelling(plain_chinese)}.get(settings.plain)
         self.specials: tuple[int, int] = self._inner.cls_token_id, self._inner.sep_token_id
         if None in self.specials:
             raise UncloakError(f"The tokenizer of {backbone} names no cls_token or no sep_token.")
@@ -36,18 +37,21 @@ class Tokenizer:
         self._split = splitter(self._inner.backend_tokenizer) if self.has_offsets else None
 
     def save(self, folder: Path) -> None:
+        """Write the backbone's tokenizer files."""
         self._inner.save_pretrained(folder)
 
     def fingerprint(self) -> str:
+        """A hash of all that decides the tokens."""
         if self.has_offsets:
             return fingerprint(self._inner.backend_tokenizer.to_str())
         return fingerprint(self._inner.get_vocab(), list(getattr(self._inner, "bpe_ranks", ())))
 
     def vocabulary(self) -> list[str]:
+        """Each token, by id."""
         return [token or "" for token in self._inner.convert_ids_to_tokens(list(range(len(self._inner))))]
 
     def encode(self, texts: Sequence[str], units: Sequence[Sequence[Extent]] | None) -> TokenStream:
-        """With `units`, each token takes the extent of the syllable or word that it is part of."""
+        """The texts' tokens. With `units`, each takes the extent of the syllable or word that it is part of."""
         if not self._split:
             assert units is not None
             return TokenStream.of(list(map(self._unit_by_unit, texts, units)))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from uncloak.features.lang.languages import language
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.matching.matcher import Matcher
 from uncloak.features.text.letters import without_accents
@@ -17,7 +18,7 @@ def everyday_words(
 ) -> list[Entry]:
     """Stretches that would be taken for a term in disguise, but that harmless posts use."""
     posts = [(example.text, bool(example.gold.score)) for example in train]
-    if lang == "vi":  # Without accents, many everyday words are spelled like an insult.
+    if language(lang).drops_accents:  # Many everyday words are then spelled like an insult.
         posts += [(without_accents(text), hateful) for text, hateful in posts]
     total: Counter[str] = Counter()
     harmless: Counter[str] = Counter()

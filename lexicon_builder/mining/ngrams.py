@@ -6,7 +6,7 @@ A run begins and ends where the matcher lets a term begin and end, so whatever i
 import polars as pl
 import regex
 
-from uncloak.features.lang.zh.words import words
+from uncloak.features.lang.zh.language import words
 from uncloak.features.text.markup import current_markup
 from uncloak.features.text.normalize import term_of
 

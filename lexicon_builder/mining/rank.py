@@ -7,14 +7,13 @@ from itertools import islice
 
 import polars as pl
 
-from uncloak.features.lang.zh.sounds import syllable
-from uncloak.features.lang.zh.words import surprise
+from uncloak.features.lang.zh.tables import CURRENT
 from uncloak.lexicon_builder.build.gazetteer import IDENTITY_TERMS
 from uncloak.lexicon_builder.mining.ngrams import FEWEST_POSTS, count_ngrams
 from uncloak.warehouse.review.term_proposals import EXAMPLES
 
 NEW_TERMS = 200
-VARIANTS = 50
+SPELLINGS = 50
 
 WEIGHTS = {
     "lift": 1.5,  # Log odds of hate in its posts, above the crawl's.
@@ -33,6 +32,8 @@ _PROPOSAL = ("term", "score", "variant_of", "posts", "flagged_posts", "recent_po
 
 
 class Miner:
+    """A ranker of the candidate terms and spellings in a sample of scored posts."""
+
     def __init__(self, posts: pl.DataFrame) -> None:
         """`posts` has distinct texts in one language, with `score`, `flagged`, `recent` and `weight`.
 
@@ -46,14 +47,14 @@ class Miner:
 
     def new_terms(self, listed: Collection[str], settled: Collection[str] = ()) -> pl.DataFrame:
         """The best candidates that are neither `listed` in the lexicon nor otherwise `settled`, best first."""
-        relatives = Counter(character for term in listed for character in set(term) if syllable(character))
+        relatives = Counter(character for term in listed for character in set(term) if CURRENT.syllable(character))
         by_sound = {sound: term for term in sorted(listed) if len(sound := _sound(term)) > 1}
 
         def kinship(term: str) -> float:
             return sum(math.log1p(relatives[character]) for character in term) / len(term)
 
         found, han = pl.col("found"), _TERM.str.count_matches(r"\p{Han}")
-        novelty = (found / self._characters).log() + _TERM.map_elements(surprise, pl.Float64)
+        novelty = (found / self._characters).log() + _TERM.map_elements(CURRENT.surprise, pl.Float64)
         known = _TERM.is_in([*listed, *settled])
         candidates = self._candidates.filter(~known).with_columns(
             novelty=novelty.clip(0, _MOST_NOVELTY),
@@ -74,7 +75,7 @@ class Miner:
         schema = pl.Schema({"term": pl.String(), "variant_of": pl.String(), "posts": pl.List(pl.UInt32)})
         seen = self._with_evidence(pl.DataFrame(rows, schema, orient="row").unique("term", keep="first"))
         score = pl.col("lift") + pl.col("rise") + pl.col("found").log()
-        return _ranked(seen.with_columns(score=score)).head(VARIANTS).select(_PROPOSAL)
+        return _ranked(seen.with_columns(score=score)).head(SPELLINGS).select(_PROPOSAL)
 
     def _with_evidence(self, candidates: pl.DataFrame) -> pl.DataFrame:
         """Replaces each candidate's list of posts by what they say, and keeps those that go with hate."""
@@ -132,7 +133,7 @@ def _without_fragments(ranked: pl.DataFrame, known: pl.DataFrame) -> Iterator[st
 
 
 def _sound(term: str) -> tuple[str, ...]:
-    sounds = tuple(map(syllable, term))
+    sounds = tuple(map(CURRENT.syllable, term))
     return sounds if all(sounds) else ()
 
 

@@ -3,7 +3,7 @@
 import logging
 from pathlib import Path
 
-from uncloak.features.text.detect_language import detect_language
+from uncloak.features.lang.routing import detect_language
 from uncloak.tasks.step import step
 from uncloak.warehouse.crawl import ingest
 from uncloak.warehouse.crawl.ingest import Counts, Staged

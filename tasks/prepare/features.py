@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from uncloak.features.featurizer import VERSION, Featurizer
+from uncloak.features.featurizer import Featurizer
+from uncloak.features.lang.pinned import VERSION
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.tokens.tokenizer import Tokenizer
 from uncloak.models.encoders.backbone import fit_to_backbone

@@ -1,13 +1,12 @@
 """Decides whether a new version may replace the champion."""
 
 import logging
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 
 import pyarrow.parquet as pq
 
+from uncloak.features.lang.languages import language
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.metrics.bootstrap import Outcome, compare, compare_headline
@@ -30,12 +29,14 @@ ENOUGH_POSTS = 100
 
 @dataclass(frozen=True)
 class Decision:
+    """The result of a promotion check."""
+
     promoted: bool
     reason: str
 
 
 def check_promotion(version: Version, registry: Registry, settings: Settings) -> Decision:
-    """What cannot be compared is not promoted."""
+    """Whether a version may replace the champion. What cannot be compared is not promoted."""
     try:
         champion = registry.find(version.name)
         return _against(champion, version, registry, settings) if champion else Decision(True, "There was no champion.")
@@ -53,7 +54,7 @@ def _against(champion: Version, version: Version, registry: Registry, settings: 
     else:
         examples = frozen_slice(old, new, Warehouse(settings.home))
         probes = [] if champion.reads_bio else identity_probes(champion.languages)  # Its flags do not mean hate.
-        log.info("Comparing %s with %s on %d posts", version, champion, len(examples) + len(probes))
+        log.info("Comparing %s with %s on %d posts and %d probes", version, champion, len(examples), len(probes))
         outcomes = (_outcomes(bundle, examples, probes, settings) for bundle in (old, new))
         on_slice, on_probes = zip(*outcomes, strict=True)
         comparisons = [compare_headline(new.recipe.output, examples, *on_slice)]
@@ -62,6 +63,9 @@ def _against(champion: Version, version: Version, registry: Registry, settings: 
         if losses := [comparison for comparison in comparisons if comparison.lost]:
             return Decision(False, f"It is worse than {champion}: {'; '.join(map(str, losses))}.")
         findings = f"It is no worse than {champion}: {'; '.join(map(str, comparisons))}."
+        unprobed = [code for code in champion.languages if not language(code).identity_probes]
+        if unprobed and not champion.reads_bio:
+            findings += f" Identity mentions were not checked: no identity_probes.toml for {', '.join(unprobed)}."
     if (point := OperatingPoint.of(old)) and not OperatingPoint.of(new):
         return Decision(
             False,
@@ -91,19 +95,12 @@ def frozen_slice(old: Bundle, new: Bundle, warehouse: Warehouse) -> list[Example
 
 
 def identity_probes(languages: Sequence[str]) -> list[Example]:
-    probes = tomllib.loads((files("uncloak.tasks.registry") / "identity_probes.toml").read_text("utf-8"))
-    texts = (
-        template.format(identity)
-        for lang in languages
-        if lang in probes
-        for template in probes[lang]["templates"]
-        for identity in probes[lang]["identities"]
-    )
-    return [Example(text[0].upper() + text[1:], Annotation(0.0), "identity") for text in texts]
+    """The harmless posts that mention an identity, in each of the languages."""
+    return [Example(text, Annotation(0.0), "identity") for code in languages for text in language(code).identity_probes]
 
 
 def predict(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> list[Annotation]:
-    """By the full model, which decides near any threshold. A fast tier has a gate and an audit of its own."""
+    """The full model's predictions, since it decides near any threshold. A fast tier has its own limits and audit."""
     hardware = Hardware.choose(settings.device, settings.precision)
     return Predictor(bundle.folder, hardware, fast_tier=False).predict(examples)
 

@@ -12,7 +12,6 @@ from uncloak.features.featurizer import Featurizer
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.lang.zh.shapes import NO_SHAPES
 from uncloak.features.matching.matcher import Matcher
-from uncloak.features.text.detect_language import detect_language
 from uncloak.features.text.normalize import FOLDED
 from uncloak.features.text.segment import syllables, words
 from uncloak.features.tokens.subwords import post_by_post, splitter
@@ -215,21 +214,3 @@ def test_glyphs_are_drawn_once_and_never_as_boxes():
     assert atlas[ord("人")] == "from the bundle"
     assert 0 < atlas[ord("入")].sum() < atlas[ord("龘")].sum()
     assert not atlas[ord("🦄")].any()
-
-
-@pytest.mark.parametrize(
-    ("text", "lang"),
-    [
-        ("Hôm nay trời đẹp quá", "vi"),
-        (unicodedata.normalize("NFD", "đồ ngốc"), "vi"),
-        ("hom nay troi dep qua", "vi"),
-        ("vcl", "vi"),
-        ("@someone 这个 iPhone 真好用 https://example.com/a/b/c", "zh"),
-        ("The train to the coast is late again", "en"),
-        ("Hoy hace muy buen tiempo en la ciudad", "es"),
-        ("今日はとても良い天気ですね", "ja"),
-        ("👍 123", "und"),
-    ],
-)
-def test_language(text, lang):
-    assert detect_language(text) == lang

@@ -6,7 +6,6 @@ from functools import cache
 from typing import TypedDict
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
 
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.warehouse.records import Array
@@ -27,6 +26,8 @@ _BORROWED = {
 
 
 class Shapes(TypedDict):
+    """For each character, those that look like it and the pairs that it can be split into."""
+
     look_alike: dict[str, list[str]]
     split: dict[str, list[str]]
 
@@ -36,13 +37,13 @@ NO_SHAPES: Shapes = {"look_alike": {}, "split": {}}
 
 @cache
 def everyday_characters() -> str:
-    """The 6,763 of GB 2312."""
+    """The 6,763 characters of GB 2312."""
     cells = (bytes([row, cell]) for row in range(0xB0, 0xF8) for cell in range(0xA1, 0xFF))
     return "".join(cell.decode("gb2312", "ignore") for cell in cells)
 
 
 def build_shapes(parts: Mapping[str, Sequence[Sequence[str]]]) -> Shapes:
-    """`parts` has each character's decompositions. Without any, there are only look-alikes, found by drawing."""
+    """The shapes that follow from each character's decompositions, and the look-alikes found by drawing."""
     common = set(everyday_characters())
     alike = defaultdict(list, {character: list(others) for character, others in _drawn_alike().items()})
     for character, others in _BORROWED.items():
@@ -60,6 +61,8 @@ def build_shapes(parts: Mapping[str, Sequence[Sequence[str]]]) -> Shapes:
 
 @cache
 def _drawn_alike() -> dict[str, str]:
+    from scipy.ndimage import gaussian_filter  # Slow to import, and only training needs it.
+
     characters = everyday_characters()
     atlas: dict[int, Array] = {}
     extend_atlas(atlas, map(ord, characters))

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.stored import deliver, no_grace, score, stored  # noqa: F401
-from uncloak.features.text import detect_language as language
+from uncloak.features.lang import routing as language
 from uncloak.warehouse.crawl.ingest import Counts
 from uncloak.warehouse.crawl.parse import ReadOptions, parse_posts
 from uncloak.warehouse.errors import UncloakError
