@@ -1,7 +1,9 @@
 """Turns the rows of an input file into posts, or into the reason why they are none."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 from functools import lru_cache
@@ -10,20 +12,32 @@ from typing import Any
 
 import pyarrow as pa
 
-from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.files.columns import TEXT, find_columns
+from uncloak.warehouse.crawl.nested import CONTAINERS, NO_TEXT, Found, NoPost, PostFinder, text_of
+from uncloak.warehouse.crawl.notices import Notices
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.files.dates import readings
-from uncloak.warehouse.files.read import BadRow, column_name, read_rows
+from uncloak.warehouse.files.profiles import BUILT_IN, WRAPPER, Profiles
+from uncloak.warehouse.files.read import ROWS_WITHOUT_COLUMN, file_errors, outer_rows
+from uncloak.warehouse.files.rows import BadRow, cell_text, column_name, compact_name, exact_id, missing_column
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.tables.columns import TIME
 from uncloak.warehouse.tables.crawl import POSTS
 
+log = logging.getLogger(__name__)
+
 MAX_TEXT = 100_000
+MAX_REFERENCE = 2000
+
+Route = Callable[[str, str | None], str]
+"""Gives a post's language from its text and its row's tag."""
 
 _ADDED_AT_COMMIT = ("revision", "created_at", "file", "ingested_at", "run_id")
+_FORMER = ("former_source", "former_id", "former_text", "former_bio")
+_NO_FORMER = dict.fromkeys(_FORMER)
 PARSED = pa.schema(
     [field for field in POSTS.schema if field.name not in _ADDED_AT_COMMIT]
     + [("day_first", TIME), ("month_first", TIME)]
+    + [(name, pa.string()) for name in (*_FORMER, "former_lang")]
 )
 
 _SPELLINGS = {
@@ -32,8 +46,8 @@ _SPELLINGS = {
     "en": ("eng", "english"),
 }
 _CODES = {spelling: code for code, spellings in _SPELLINGS.items() for spelling in spellings}
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
-_FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#REF!")
+_POSTING_APP = re.compile(r"(?i)<a |iphone|ipad|for android|twitter web|客户端|weibo\.com")
+_NO_REFERENCE = ("", "0", "-1", "nan", "None", "null")
 
 
 @dataclass(frozen=True)
@@ -59,66 +73,185 @@ def language_code(spelling: str) -> str | None:
 
 
 def parse_posts(
-    path: Path, options: ReadOptions, zone: tzinfo, detect: Callable[[str], str]
+    path: Path, options: ReadOptions, zone: tzinfo, route: Route, profiles: Profiles = BUILT_IN
 ) -> Iterator[dict[str, Any] | BadRow]:
-    """Yield a `PARSED` row or a reject for each row of the file."""
+    """Yield a `PARSED` row or a reject for each post of the file, nested ones included, and log how it was read."""
+    if route.__code__.co_argcount == 1:  # Until every caller passes the row's tag.
+        detect: Any = route
+        route = lambda text, tag: tag or detect(text)  # noqa: E731
+    with file_errors(path):
+        entries = profiles.for_file(path)
+    if skipping := next((entry for entry in entries if entry.skips_file), None):
+        log.info("%s: passed over as a by-product (%s).", printable_path(path), skipping.name)
+        return
     text_column, id_column = (name and column_name(name) for name in (options.text_column, options.id_column))
+    given = dict.fromkeys((text_column, compact_name(text_column))) if text_column else {}
+    wanted = given | profiles.header_names
+    notices, has_posts = Notices(path, id_column), False
+    finder = PostFinder(entries, profiles.wrapper_names, options.source, text_column, id_column, notices.saw_unread)
+    without_text: list[list[str]] = []  # The first names of each row before the first post.
 
-    def post(values: Mapping[str, Any]) -> dict[str, Any]:
-        columns = find_columns(tuple(values), text_column, id_column)
-        if columns.text is None:
-            raise ValueError("no text field")
-        text, bio = _string(values, columns.text), _string(values, columns.bio)
-        if len(text) > MAX_TEXT:
-            raise ValueError(f"the text is longer than the limit of {MAX_TEXT:,} characters")
-        declared = language_code(_string(values, columns.lang)) or language_code(options.lang or "")
-        lang = declared or detect(text)
-        input_hash = text_fingerprint(f"{lang}\0{text}")
-        time = _string(values, columns.time).strip()
-        day_first, month_first = readings(time, zone) if time else (None, None)
-        return {
-            "source": _string(values, "source").strip() or options.source or columns.platform or "default",
-            "post_id": exact_id(values, columns.id) or text_fingerprint(text),
-            "text": text,
-            "lang": lang,
-            "lang_detected": declared is None,
-            "bio": bio or None,
-            "created_at_raw": time or None,
-            "input_hash": input_hash,
-            "content_hash": text_fingerprint(input_hash + bio),
-            "day_first": day_first,
-            "month_first": month_first,
-        }
-
-    for row in read_rows(path, (text_column,) if text_column else TEXT):
+    for row in outer_rows(path, wanted):
+        if isinstance(row, BadRow):
+            yield row
+            continue
         try:
-            yield row if isinstance(row, BadRow) else post(row.values)
-        except UncloakError as error:
-            raise UncloakError(f"{path}: {error}") from error
-        except UnicodeError:
-            yield BadRow(row.line, "broken Unicode", repr(row[1]))
-        except ValueError as error:
-            yield BadRow(row.line, str(error), repr(row[1]))
+            items = finder.in_row(row.values)
+        except RecursionError:
+            yield BadRow(row.line, "nested too deeply", "")
+            continue
+        for item in items:
+            if isinstance(item, Found):
+                has_posts = True
+                try:
+                    item.post = _post(item, options, zone, route)
+                except ValueError as error:
+                    reason = "broken Unicode" if isinstance(error, UnicodeError) else str(error)
+                    yield BadRow(row.line, reason, _raw(item))
+                else:
+                    notices.saw_post(item, item.post)
+                    yield item.post
+            elif item.reason != NO_TEXT or not notices.excuses(item):
+                if not has_posts:
+                    without_text.append(list(item.values)[:20])
+                yield BadRow(row.line, item.reason, _raw(item))
+        if not has_posts and len(without_text) >= ROWS_WITHOUT_COLUMN:
+            break
+    if without_text and not has_posts:
+        raise missing_column(path, wanted, without_text[0])
+    notices.say(profiles.described)
 
 
-def _string(values: Mapping[str, Any], column: str | None) -> str:
-    value = values.get(column) if column else None
-    if value is None:
-        return ""
-    if isinstance(value, str):
-        value.encode()  # Raises on half a surrogate pair, which JSON can spell and Parquet cannot.
-        return value
-    if isinstance(value, list | dict):
-        raise ValueError(f"{column} is a {type(value).__name__}, not text")
-    return value.decode() if isinstance(value, bytes) else str(value)
+def _raw(item: Found | NoPost) -> str:
+    return repr({name: value for name, value in item.values.items() if not name.startswith(WRAPPER)})
 
 
-def exact_id(values: Mapping[str, Any], column: str | None) -> str:
-    post_id = _string(values, column).strip()
-    if _ROUNDED_ID.fullmatch(post_id):
-        raise ValueError(f"the id {post_id} was rounded by a spreadsheet or a float column; export ids as text")
-    if post_id in _FORMULA_ERRORS:
-        raise ValueError(f"a spreadsheet took the id for a formula and left {post_id}; export ids as text")
-    if isinstance(values.get(column or ""), float):
-        return "" if post_id == "nan" else post_id.removesuffix(".0")
-    return post_id
+def _post(found: Found, options: ReadOptions, zone: tzinfo, route: Route) -> dict[str, Any]:
+    """The `PARSED` row of a post. Raises ValueError with the reason why it is a reject."""
+    values, profile, columns = found.values, found.layout.profile, found.layout.columns
+    text, bio = _text(found), cell_text(values, columns.bio)
+    if max(len(text), len(bio)) > MAX_TEXT:
+        raise ValueError(f"the text is longer than the limit of {MAX_TEXT:,} characters")
+    tag = language_code(cell_text(values, columns.lang)) if columns.lang else None
+    given = language_code(options.lang) if options.lang else None
+    lang, is_detected = _language(text, tag, given, route)
+    input_hash = text_fingerprint(f"{lang}\0{text}")
+    time = _first_filled(values, columns.times)
+    day_first, month_first = readings(time, _zone(found) or zone) if time else (None, None)
+    author, (thread, parent) = _reference(values, columns.authors), _thread_and_parent(found)
+    author = author and _unescaped(author, profile.escapes)
+    source, post_id = _source(found, options), exact_id(values, columns.id)
+    if not post_id:  # Two people may write the same words, and one may write them twice.
+        context = (author, thread, parent, time if day_first or month_first else None)
+        post_id = text_fingerprint("\0".join([text, *filter(None, context)]))
+    url = _first_filled(values, columns.urls)
+    if not url and profile.address and columns.id and (thread or "{thread}" not in profile.address):
+        url = profile.address.replace("{id}", post_id).replace("{thread}", thread or "")
+    post = {
+        "source": source,
+        "post_id": post_id,
+        "text": text,
+        "lang": lang,
+        "lang_detected": is_detected,
+        "bio": bio or None,
+        "author": author,
+        "thread": thread,
+        "parent": parent,
+        "url": url,
+        "created_at_raw": time,
+        "input_hash": input_hash,
+        "content_hash": text_fingerprint(input_hash + bio),
+        "day_first": day_first,
+        "month_first": month_first,
+        "former_lang": None if (tag or given) == lang else tag or given,
+    }
+    former = _former(found)
+    is_same = former is None or former == (source, post_id, text, bio)
+    post.update(_NO_FORMER if is_same else zip(_FORMER, former or (), strict=True))
+    return post
+
+
+def _text(found: Found) -> str:
+    """The post's text under its title, with the export's escapes undone."""
+    text, title_column = text_of(found.values, found.text_column), found.layout.columns.title
+    if title_column and (title := _first_filled(found.values, (title_column,), MAX_TEXT + 1)):
+        if text.strip() in ("", "-"):  # Bilibili writes "-" for no description.
+            text = title
+        elif not text.lstrip().startswith(title):
+            text = f"{title}\n{text}"
+    return _unescaped(text, found.layout.profile.escapes)
+
+
+def _unescaped(text: str, escapes: str | None) -> str:
+    if escapes == "newlines":
+        return text.replace("\\n", "\n")
+    if escapes == "bytes":  # Each character stands for one byte of UTF-8.
+        with suppress(UnicodeError):
+            return text.encode("latin-1").decode()
+    return text
+
+
+def _language(text: str, tag: str | None, given: str | None, route: Route) -> tuple[str, bool]:
+    """The post's language, and whether it was detected. The `given` one yields only to a tag that `route` accepts."""
+    if given and not tag:
+        return given, False
+    lang = route(text, tag)
+    return (lang, False) if lang == tag else (given or lang, not given)
+
+
+def _source(found: Found, options: ReadOptions) -> str:
+    """The row's own source, else --source, else that of its profile or of the post that it is nested in."""
+    values, columns = found.values, found.layout.columns
+    own = cell_text(values, columns.source).strip() if columns.source else ""
+    if own and not _POSTING_APP.search(own):
+        return own
+    if found.host and not columns.id_scope:
+        return _source(found.host, options)
+    source = options.source or found.layout.profile.source or "default"
+    return f"{source}/{scope}" if columns.id_scope and (scope := exact_id(values, columns.id_scope)) else source
+
+
+def _zone(found: Found) -> tzinfo | None:
+    return found.layout.profile.zone or (_zone(found.host) if found.host else None)
+
+
+def _thread_and_parent(found: Found) -> tuple[str | None, str | None]:
+    """The ids that the row gives, or else those that follow from how it is nested."""
+    columns, prefix = found.layout.columns, found.layout.profile.reference_prefix
+    thread, parent = _reference(found.values, columns.threads), _reference(found.values, columns.parents)
+    if prefix:
+        thread, parent = (reference and prefix.sub("", reference, 1) for reference in (thread, parent))
+    if found.host and found.host.post and not found.is_original:
+        host = found.host.post
+        thread, parent = thread or host["thread"] or host["post_id"], parent or host["post_id"]
+    if found.original and found.original.post:
+        parent = parent or found.original.post["post_id"]
+    return thread, parent
+
+
+def _former(found: Found) -> tuple[str, str, str, str] | None:
+    """What release 0.3.1 stored for this object. It did not look inside a post."""
+    if not found.layout.former or (found.host and found.host.layout.former):
+        return None
+    return found.layout.former.read(found.values)
+
+
+def _first_filled(values: Mapping[str, Any], columns: tuple[str, ...], limit: int = MAX_REFERENCE) -> str | None:
+    for column in columns:
+        value = values[column]
+        is_plain = type(value) not in CONTAINERS and value == value  # NaN is pandas' empty cell.
+        if is_plain and (text := cell_text(values, column).strip()):
+            return text[:limit]
+    return None
+
+
+def _reference(values: Mapping[str, Any], columns: tuple[str, ...]) -> str | None:
+    """The first of the columns that names an author or another post. A spoiled id names nobody."""
+    for column in columns:
+        try:
+            reference = exact_id(values, column)
+        except ValueError:
+            continue
+        if reference not in _NO_REFERENCE:
+            return reference[:MAX_REFERENCE]
+    return None

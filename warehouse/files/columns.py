@@ -1,70 +1,87 @@
-"""Which columns of an input file hold a post's fields."""
+"""Which columns of a row hold a post's fields."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.files.profiles import DEFAULT, Profile
+from uncloak.warehouse.files.rows import compact_name
 
-TEXT = ("text", "content", "rawcontent", "comment_text", "content_text", "desc", "正文", "微博正文")
-# A comment's own id comes before `post_id` and `note_id`, which in a file of comments name the parent.
-ID = ("id", "comment_id", "cid", "微博id", "post_id", "note_id", "aweme_id", "content_id")
-LANG = ("lang", "language")
-BIO = ("bio", "author.description", "user.rawdescription")
-TIME = (
-    "created_at",
-    "完整日期",
-    "create_time",
-    "publish_time",
-    "comment_time",
-    "time_parsed",
-    "date",
-    "发布时间",
-    "created_time",
-    "time",
-)
+TEXT = tuple(dict.fromkeys(spelling for name in DEFAULT.text for spelling in (name, compact_name(name))))
+ID = tuple(dict.fromkeys(spelling for name in DEFAULT.id for spelling in (name, compact_name(name))))
 
-# Exports that have both: snscrape repeats its text under an older name, Zhihu's `desc` is an excerpt, and the `time`
-# beside a YouTube `cid` is display text.
-_OVERRULED = {"content": "rawcontent", "desc": "content_text", "time": "cid"}
-
-PLATFORMS = {
-    "weibo": ("正文", "微博正文"),
-    "twitter": ("rawcontent", "author.description"),
-    "youtube": ("cid",),
-    "facebook": ("comment_text",),
-    "douyin": ("aweme_id",),
-}
+_OF_A_COMMENT = re.compile("comment|reply|评论|評論|回复|留言|b[iì]nh_lu[aậ]n")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Columns:
-    text: str | None
+    """A row's columns for each field. Where there are several, the first that holds a value counts."""
+
+    texts: tuple[str, ...]
+    title: str | None
     id: str | None
+    id_scope: str | None
+    source: str | None
     lang: str | None
     bio: str | None
-    time: str | None
-    platform: str | None
+    times: tuple[str, ...]
+    authors: tuple[str, ...]
+    threads: tuple[str, ...]
+    parents: tuple[str, ...]
+    urls: tuple[str, ...]
+
+    @property
+    def text(self) -> str | None:
+        """The likeliest text column."""
+        return _first(self.texts)
 
 
-@lru_cache(maxsize=256)
+class Names:
+    """A row's column names, to be looked up in any case style."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        exact = {name: name for name in names}
+        self._spellings = {compact_name(name): name for name in exact} | exact
+
+    def among(self, candidates: Iterable[str]) -> tuple[str, ...]:
+        """The row's own spelling of each candidate that it has."""
+        found = (self._spellings.get(name) or self._spellings.get(compact_name(name)) for name in candidates)
+        return tuple(filter(None, found))
+
+
+@lru_cache(maxsize=32)
 def find_columns(names: tuple[str, ...], text: str | None = None, post_id: str | None = None) -> Columns:
-    """Pick the columns among `names`. `text` and `post_id` are names that the user gave."""
-    plain = [name for name in names if _OVERRULED.get(name) not in names]
-    texts = [text] if text else [name for name in TEXT if name in plain]
-    if len(texts) > 1 and texts[0] != "text":
-        raise UncloakError(f"The text could be in {' or '.join(texts)}. Name it with --text-column, or call it text.")
-    if post_id and post_id not in names:
-        raise UncloakError(f"There is no id column {post_id!r}. Found: {', '.join(names)}.")
+    """The columns among `names` by their common names. `text` and `post_id` are names that the user gave."""
+    return profile_columns(DEFAULT, Names(names), text, post_id)
+
+
+def profile_columns(profile: Profile, names: Names, text: str | None = None, post_id: str | None = None) -> Columns:
+    """The columns that `profile` names. The user's `text` and `post_id` come first, in the rows that have them."""
+    given_text, given_id = (names.among([name] if name else []) for name in (text, post_id))
+    texts, titles = given_text or names.among(profile.text), () if given_text else names.among(profile.title)
+    ids, threads = names.among(profile.id), names.among(profile.thread)
+    if profile.id == DEFAULT.id and texts and _OF_A_COMMENT.search(texts[0]):
+        ids = tuple(name for name in ids if name not in threads)
+    own_id = _first(given_id + ids)
+    is_comment = any(name != own_id for name in threads) or _OF_A_COMMENT.search(f"{_first(texts)} {own_id}")
+    if profile.title == DEFAULT.title and texts and is_comment:
+        titles = ()  # Beside a comment, a title is that of the thread, and somebody else's words.
     return Columns(
-        text=_first(texts, names),
-        id=post_id or _first(ID, names),
-        lang=_first(LANG, names),
-        bio=_first(BIO, names),
-        time=_first(TIME, plain),
-        platform=next((platform for platform, marks in PLATFORMS.items() if _first(marks, names)), None),
+        texts=texts,
+        title=_first(titles),
+        id=own_id,
+        id_scope=_first(names.among(profile.id_scope)),
+        source=_first(names.among(profile.source_column)),
+        lang=_first(names.among(profile.lang)),
+        bio=_first(names.among(profile.bio)),
+        times=names.among(profile.time),
+        authors=names.among(profile.author),
+        threads=threads,
+        parents=names.among(profile.parent),
+        urls=names.among(profile.url),
     )
 
 
-def _first(candidates: Iterable[str], names: Collection[str]) -> str | None:
-    return next((name for name in candidates if name in names), None)
+def _first(names: tuple[str, ...]) -> str | None:
+    return names[0] if names else None

@@ -1,22 +1,42 @@
 """Reads the times that exports carry, without guessing between day and month."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache, lru_cache
+from typing import Any
 
-from dateutil import parser
+MAX_TIME = 100
 
 _NUMBER = re.compile(r"\d+(\.\d+)?")
-_YEAR_FIRST = re.compile(r"\d{4}\D")
-_EXCEL_STYLE = re.compile(r"(\d{4})[/-](\d\d?)[/-](\d\d?) +(\d\d?):(\d\d):?(\d\d)?")
-_CHINESE = str.maketrans({"年": "-", "月": "-", "日": " "})
+_COMPACT = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
 _EXCEL_EPOCH = datetime(1899, 12, 30)
-_FILLERS = datetime(2000, 1, 1), datetime(2004, 3, 3)
+_DATE = re.compile(r"(?<![\d./:])(\d{4}|\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d?)(?![\d./])")
+_CLOCK = re.compile(r"(?:([AP]M) *)?(\d\d?)[:h时時点點](\d\d?)?(?:[:分](\d\d?)?秒?)? *([AP]M)?", re.IGNORECASE)
+_TWITTER_AND_CTIME = ("%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y")
+_HAS_YEAR = re.compile(r"\d{4}|\d-[A-Za-z]{3}-\d")
+_AMBIGUOUS_ZONE = re.compile(r"\b[CI]ST\b")  # China's or Chicago's; India's or Israel's.
+_RESPELLINGS = [
+    (re.compile(pattern, re.IGNORECASE), plain)
+    for pattern, plain in {
+        r"(\d{4}) ?年 ?(\d\d?) ?月 ?(\d\d?) ?[日号號]": r"\1-\2-\3 ",
+        r"\b(\d\d?) (?:tháng|thg|th) ?(\d\d?),? (?:năm )?(\d{4})": r"\3-\2-\1",
+        r"\b(?:SA|sáng)\b|上午|早上|凌晨": " AM ",
+        r"\b(?:CH|chiều|tối)\b|下午|晚上": " PM ",
+        r"\b(?:ngày|lúc|at)\b": " ",
+        r"\b(?:thứ (?:hai|ba|tư|năm|sáu|bảy|[2-7])|chủ nhật)\b|(?:星期|周|週)[一二三四五六日天]": " ",  # Weekdays.
+    }.items()
+]
+
+Readings = tuple[datetime | None, datetime | None]
 
 
-def readings(text: str, zone: tzinfo) -> tuple[datetime | None, datetime | None]:
+def readings(text: str, zone: tzinfo) -> Readings:
     """The time in UTC if days come before months, and if they come after. None where it cannot be read that way."""
     try:
-        first, second = _parse(text if text.isascii() else text.translate(_CHINESE).strip())
+        first, second = _parse(text)
+        if first is second:
+            return (time := first and _in_utc(first, zone)), time
         return first and _in_utc(first, zone), second and _in_utc(second, zone)
     except (ValueError, ArithmeticError, OSError):
         return None, None
@@ -26,29 +46,77 @@ def _in_utc(time: datetime, zone: tzinfo) -> datetime:
     return (time if time.tzinfo else time.replace(tzinfo=zone)).astimezone(UTC)
 
 
-def _parse(text: str) -> tuple[datetime | None, datetime | None]:
-    if _NUMBER.fullmatch(text) and len(text) != 8:
-        return (time := _from_number(float(text))), time
+def _parse(text: str) -> Readings:
+    """The common forms are read here, because dateparser takes longer than fifty whole rows."""
+    if _NUMBER.fullmatch(text):
+        return (time := _from_number(text)), time
     try:
         return (time := datetime.fromisoformat(text)), time
     except ValueError:
-        pass
-    if parts := _EXCEL_STYLE.fullmatch(text):  # The general parser would take longer than all the rest of a row.
-        year, month, day, hour, minute, second = map(int, parts.groups("0"))
-        return (time := datetime(year, month, day, hour, minute, second)), time
-    month_first, again = (parser.parse(text, default=filler) for filler in _FILLERS)
-    if month_first != again:  # The parser had to fill in a missing year, month or day.
+        if len(text) > MAX_TIME or _AMBIGUOUS_ZONE.search(text):
+            return None, None
+    if any(map(str.isalpha, text)):
+        for pattern, plain in _RESPELLINGS:
+            text = pattern.sub(plain, text)
+    if not (date := _DATE.search(text)):
+        return (time := _with_month_name(text)), time
+    first, mark, second, third = date.groups()
+    rest = f"{text[: date.start()].rstrip(' ,-|')} {text[date.end() :].lstrip(' ,|T').removeprefix('- ')}".strip()
+    if len(first) == 4:
+        return (time := _on_day(int(first), int(second), int(third), rest)), time
+    if len(third) < 2 or (len(third) == 2 and mark == "-"):  # 26-03-01 has its year first in China.
         return None, None
-    numbers = re.match(r"(\d\d?)[./-](\d\d?)[./-]", text)
-    if _YEAR_FIRST.match(text) or not numbers:
-        return month_first, month_first
-    day_first = parser.parse(text, dayfirst=True)
-    return day_first if int(numbers[2]) <= 12 else None, month_first if int(numbers[1]) <= 12 else None
+    year = int(third) if len(third) == 4 else 2000 + int(third)
+    return _on_day(year, int(second), int(first), rest), _on_day(year, int(first), int(second), rest)
 
 
-def _from_number(number: float) -> datetime | None:
+def _from_number(text: str) -> datetime | None:
+    """A date without separators, Excel's count of days, or Unix time in seconds or their thousandths or smaller."""
+    if len(text) != 10 and _COMPACT.fullmatch(text):
+        return datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S")
+    number = float(text)
     if 30_000 < number < 80_000:
         return _EXCEL_EPOCH + timedelta(seconds=round(number * 86_400))
-    if 1e8 < number < 1e13:
-        return datetime.fromtimestamp(number / 1000 if number > 1e11 else number, UTC)
+    for unit in (1, 1e3, 1e6, 1e9):
+        if 1e8 < number / unit < 4e9:
+            return datetime.fromtimestamp(number / unit, UTC)
     return None
+
+
+def _on_day(year: int, month: int, day: int, rest: str) -> datetime | None:
+    """The time on that day that `rest` gives, or None if there is no such day."""
+    try:
+        midnight = datetime(year, month, day)
+        if not rest:
+            return midnight
+        if not (clock := _CLOCK.fullmatch(rest)):
+            time = _in_words(f"{midnight:%Y-%m-%d} {rest}", "YMD")
+            return time if time and time.date() == midnight.date() else None
+        hour, half = int(clock[2]), (clock[1] or clock[5] or "").upper()
+        if half and hour <= 12:
+            hour = hour % 12 + (12 if half == "PM" else 0)
+        return datetime(year, month, day, hour, int(clock[3] or 0), int(clock[4] or 0))
+    except ValueError:
+        return None
+
+
+def _with_month_name(text: str) -> datetime | None:
+    for layout in _TWITTER_AND_CTIME:
+        with suppress(ValueError):
+            return datetime.strptime(text, layout)
+    is_whole = _HAS_YEAR.search(text) and any(map(str.isalpha, text))
+    return _in_words(text, "DMY") if is_whole else None
+
+
+@lru_cache(maxsize=1024)
+def _in_words(text: str, order: str) -> datetime | None:
+    return _parser(order).get_date_data(text).date_obj
+
+
+@cache
+def _parser(order: str) -> Any:
+    """A parser of whole dates only: "2 days ago" and "March 1" would depend on the day of reading."""
+    from dateparser.date import DateDataParser
+
+    settings: Any = {"STRICT_PARSING": True, "PARSERS": ["absolute-time"], "DATE_ORDER": order}
+    return DateDataParser(languages=["en", "vi", "zh", "zh-Hant"], settings=settings)

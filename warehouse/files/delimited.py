@@ -6,9 +6,16 @@ from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.files.encoding import MAX_LINE, lines_of, open_text
-from uncloak.warehouse.files.header import HEADER_LINES, Record, is_header, rows_under
+from uncloak.warehouse.files.header import (
+    HEADER_LINES,
+    Header,
+    Record,
+    choose_header,
+    is_header,
+    rows_under,
+)
 from uncloak.warehouse.files.rows import TOO_LONG, BadRow, Rows, column_name, missing_column
 
 SEPARATORS = ",\t;|"
@@ -17,16 +24,28 @@ Split = Callable[[Iterable[str]], Iterator[list[str]]]
 
 
 def read_delimited(path: Path, wanted: Collection[str]) -> Rows:
+    """The rows under the first line that names a wanted column."""
     csv.field_size_limit(2 * MAX_LINE)
     with open_text(path) as file:
         lines = lines_of(file)
-        head = list(islice(lines, HEADER_LINES))
+        head = _head(lines)
         if not "".join(head).strip():
             return
-        above, separator, header = _find_header(path, head, wanted)
+        header = _find_header(path, head, wanted)
+        above, names, separator = header
         split = partial(csv.reader, delimiter=separator, skipinitialspace=f"{separator} " in head[above], strict=True)
-        records = _records(path, chain(head[above + 1 :], lines), above + 2, split, len(header))
-        yield from rows_under(path, header, records, wanted, separator)
+        records = _records(path, chain(head[above + 1 :], lines), above + 2, split, len(names))
+        yield from rows_under(path, header, records, wanted)
+
+
+def _head(lines: Iterator[str]) -> list[str]:
+    """The first lines, among which the header must be."""
+    head, size = [], 0
+    for line in islice(lines, HEADER_LINES):
+        head.append(line)
+        if (size := size + len(line)) > MAX_LINE:
+            break
+    return head
 
 
 def _records(path: Path, lines: Iterator[str], line: int, split: Split, width: int) -> Iterator[Record | BadRow]:
@@ -52,12 +71,14 @@ def _records(path: Path, lines: Iterator[str], line: int, split: Split, width: i
             return
         except OverflowError:
             if "".join(held).count('"') % 2:  # Inside a quoted cell, nobody can tell where the next row begins.
-                raise UncloakError(f"{path}, line {line}: {TOO_LONG}, or a quote is never closed.") from None
+                raise UncloakError(
+                    f"{printable_path(path)}, line {line}: {TOO_LONG}, or a quote is never closed."
+                ) from None
             yield BadRow(line, TOO_LONG, held[0])
             again = []
         except csv.Error:
             yield BadRow(line, "a quote is misplaced or never closed", held[0])
-            # The quote ran over these lines, so each is a row or a scrap of one. The last may begin a longer row.
+            # The quote ran over these lines, so each is a row or part of one. The last may begin a longer row.
             yield from (_alone(text, place, split, width) for place, text in enumerate(held[1:-1], line + 1))
             again = held[1:][-1:]
         line += len(held) - len(again)
@@ -73,17 +94,20 @@ def _alone(text: str, line: int, split: Split, width: int) -> Record | BadRow:
     return (line, cells) if whole else BadRow(line, "follows a quote that is never closed", text)
 
 
-def _find_header(path: Path, head: list[str], wanted: Collection[str]) -> tuple[int, str, list[str]]:
+def _find_header(path: Path, head: list[str], wanted: Collection[str]) -> Header:
     """The first line that names a wanted column under some separator. Anything above it is a title."""
     preferred = "\t" if ".tsv" in path.name.lower() else ","
     names = {separator: [_names(line, separator) for line in head] for separator in SEPARATORS}
-    for above, line in enumerate(head):
-        for separator in sorted(SEPARATORS, key=lambda mark: (-line.count(mark), mark != preferred)):
-            if is_header(names[separator], above, wanted):
-                return above, separator, names[separator][above]
-    raise missing_column(path, wanted, [next(line.strip() for line in head if line.strip())])
+    splits = [
+        Header(above, names[separator][above], separator)
+        for above, line in enumerate(head)
+        for separator in sorted(SEPARATORS, key=lambda mark: (-line.count(mark), mark != preferred))
+    ]
+    if header := choose_header(split for split in splits if is_header(names[split.separator], split.above, wanted)):
+        return header
+    raise missing_column(path, wanted, next((split.names for split in splits if any(split.names)), []))
 
 
 def _names(line: str, separator: str) -> list[str]:
     cells = next(csv.reader([line[:65_536]], delimiter=separator, skipinitialspace=True), [])
-    return [column_name(cell[:200]) for cell in cells]
+    return [column_name(cell) for cell in cells]

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import re
+import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,14 @@ from typing import BinaryIO, TextIO, cast
 
 import charset_normalizer
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+ZstdError = zstd.ZstdError
 
 MAX_LINE = 4_000_000
 DAMAGED = re.compile("\udcff")
@@ -23,21 +31,38 @@ _IN_A_CHARACTER = bytes(range(0x30, 0x100))
 codecs.register_error("uncloak.damaged", lambda error: (DAMAGED.pattern, error.end))
 
 
+def is_compressed(path: Path) -> bool:
+    """Whether the name ends in .gz or .zst."""
+    return path.suffix.lower() in (".gz", ".zst")
+
+
+def suffix(path: Path) -> str:
+    """The suffix that names the format. A compressed file without one holds JSON lines, as Reddit's dumps do."""
+    if not is_compressed(path):
+        return path.suffix.lower()
+    inner = Path(path.stem).suffix.lower()
+    return inner if inner[1:].isalpha() else ".jsonl"
+
+
 def open_bytes(path: Path) -> BinaryIO:
-    return cast(BinaryIO, gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+    """The file's bytes, decompressed."""
+    if path.suffix.lower() == ".zst":  # Reddit's dumps are packed with the largest window.
+        return cast(BinaryIO, zstd.open(path, options={zstd.DecompressionParameter.window_log_max: 31}))
+    return cast(BinaryIO, gzip.open(path)) if is_compressed(path) else path.open("rb")
 
 
 def open_text(path: Path) -> TextIO:
+    """The file's text, with `DAMAGED` for bytes that are not in its encoding."""
     return io.TextIOWrapper(open_bytes(path), _encoding(path), "uncloak.damaged", newline="")
 
 
 def lines_of(file: TextIO) -> Iterator[str]:
-    """A line over the limit is cut off there, but keeps an odd number of quotes if it had one."""
+    """The file's lines. One over the limit is cut off there, but keeps an odd number of quotes if it had one."""
     read = partial(file.readline, MAX_LINE + 1)
     for line in iter(read, ""):
-        piece, quotes = line, 0
-        while len(piece) > MAX_LINE and not piece.endswith(("\n", "\r")):
-            quotes += (piece := read()).count('"')
+        chunk, quotes = line, 0
+        while len(chunk) > MAX_LINE and not chunk.endswith(("\n", "\r")):
+            quotes += (chunk := read()).count('"')
         yield line + '"' if quotes % 2 else line
 
 
@@ -52,7 +77,9 @@ def _encoding(path: Path) -> str:
     # The other two are what Excel saves in Taiwan and Vietnam. They lose characters, and must not pass for GB18030.
     match = charset_normalizer.from_bytes(sample, cp_isolation=["gb18030", "big5", "cp1258"], threshold=1.0).best()
     if not match or match.encoding != "gb18030":
-        raise UncloakError(f"{path} is not clearly in UTF-8, UTF-16 or GB18030. Save it as UTF-8 (Excel: 'CSV UTF-8').")
+        raise UncloakError(
+            f"{printable_path(path)} is not clearly in UTF-8, UTF-16 or GB18030. Save it as UTF-8 (Excel: 'CSV UTF-8')."
+        )
     return match.encoding
 
 

@@ -1,6 +1,7 @@
 """Reads Excel workbooks."""
 
 import io
+import logging
 import math
 import re
 import zipfile
@@ -11,12 +12,15 @@ import fastexcel
 import polars as pl
 from xlsxwriter.utility import xl_cell_to_rowcol
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.files.encoding import open_bytes
-from uncloak.warehouse.files.header import HEADER_LINES, is_header, rows_under
+from uncloak.warehouse.files.header import HEADER_LINES, Header, choose_header, is_header, rows_under
 from uncloak.warehouse.files.rows import Rows, column_name, missing_column
 
-MAX_WORKBOOK, MAX_CELLS = 2**30, 50_000_000
+log = logging.getLogger(__name__)
+
+MAX_WORKBOOK = 2**30
+MAX_CELLS = 50_000_000
 _LONG_NUMBER = r"^[0-9]{16,}$"
 
 
@@ -25,30 +29,38 @@ def read_workbook(path: Path, wanted: Collection[str]) -> Rows:
     with open_bytes(path) as file:
         content = file.read(MAX_WORKBOOK)
     _check_size(path, zipfile.ZipFile(io.BytesIO(content)))
-    book, others, found = fastexcel.read_excel(content), [], False
-    for name in book.sheet_names:
+    book, found = fastexcel.read_excel(content), False
+    unread: dict[int, list[str]] = {}  # The first row of each sheet without such a column, by the sheet's number.
+    for number, name in enumerate(book.sheet_names, 1):
         cells = _cells(book, name)
         head = [list(map(column_name, row)) for row in cells.head(HEADER_LINES).iter_rows()]
-        above = next((place for place in range(len(head)) if is_header(head, place, wanted)), None)
-        if above is None:
-            others += next((list(filter(None, row)) for row in head if any(row)), [])
-        else:
+        header = choose_header(Header(above, row) for above, row in enumerate(head) if is_header(head, above, wanted))
+        if header:
             found = True
-            yield from rows_under(path, head[above], enumerate(cells[above + 1 :].iter_rows(), above + 2), wanted, ",")
-    if others and not found:
-        raise missing_column(path, wanted, others)
+            records = enumerate(cells[header.above + 1 :].iter_rows(), header.above + 2)
+            yield from rows_under(path, header, records, wanted)
+        elif first := next(filter(any, head), None):
+            unread[number] = first
+    if unread and not found:
+        raise missing_column(path, wanted, unread[min(unread)])
+    for number in unread:
+        log.warning(
+            "%s: sheet %d has no %s column, and was not read.", printable_path(path), number, next(iter(wanted))
+        )
 
 
 def _check_size(path: Path, book: zipfile.ZipFile) -> None:
-    """A sheet is held whole, empty cells included, so one stray cell in its far corner would exhaust the memory."""
+    """Refuse a huge workbook. A sheet is held whole, so one stray cell in its far corner would exhaust the memory."""
     if sum(part.file_size for part in book.infolist()) > MAX_WORKBOOK:
-        raise UncloakError(f"{path} unpacks to more than the limit of {MAX_WORKBOOK >> 20:,} MB. Save it as CSV.")
+        raise UncloakError(
+            f"{printable_path(path)} unpacks to more than the limit of {MAX_WORKBOOK >> 20:,} MB. Save it as CSV."
+        )
     for name in book.namelist():
         with book.open(name) as part:
             corner = re.search(r'<dimension ref="\w+:([A-Z]+\d+)"', part.read(4096).decode(errors="replace"))
         if corner and math.prod(place + 1 for place in xl_cell_to_rowcol(corner[1])) > MAX_CELLS:
             raise UncloakError(
-                f"{path} has a sheet that reaches to {corner[1]}, past the limit of {MAX_CELLS:,} cells."
+                f"{printable_path(path)} has a sheet that reaches to {corner[1]}; the limit is {MAX_CELLS:,} cells."
             )
 
 

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import TextIO
 
-from uncloak.warehouse.errors import UncloakError, first_line
-from uncloak.warehouse.files.encoding import DAMAGED, MAX_LINE, lines_of, open_text
-from uncloak.warehouse.files.objects import numbered, object_rows, with_column
+from uncloak.warehouse.errors import UncloakError, printable_path
+from uncloak.warehouse.files.encoding import DAMAGED, MAX_LINE, lines_of, open_text, suffix
+from uncloak.warehouse.files.objects import object_row
 from uncloak.warehouse.files.rows import TOO_LONG, UNDECODABLE, BadRow, Rows
 
 MAX_VALUE = 64_000_000
@@ -18,19 +19,30 @@ _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 
 def read_json(path: Path, wanted: Collection[str]) -> Rows:
     """An object per line, an array of objects, or objects that span lines, such as the pages of an API."""
+    first_bad, has_rows = None, False
+    for row in _rows(path):
+        if isinstance(row, BadRow):
+            first_bad = first_bad or row
+        else:
+            has_rows = True
+        yield row
+    if first_bad and not has_rows:
+        raise UncloakError(f"{printable_path(path)} has no readable row. Line {first_bad.line}: {first_bad.reason}.")
+
+
+def _rows(path: Path) -> Rows:
     with open_text(path) as file:
         start = file.read(MAX_LINE).lstrip("\ufeff \t\r\n")
         first, *more = re.split("[\r\n]", start, maxsplit=1)
         file.seek(0)
         spread = first.rstrip().endswith(("{", "[", ",")) or not more
-        if start.startswith("[") or (spread and path.name.lower().endswith((".json", ".json.gz"))):
-            rows = numbered(_values(path, file), wanted)
+        if start.startswith("[") or (spread and suffix(path) == ".json"):
+            yield from starmap(object_row, enumerate(_values(path, file), 1))
         else:
-            rows = _json_lines(file, wanted)
-        yield from with_column(path, wanted, rows)
+            yield from _json_lines(file)
 
 
-def _json_lines(file: TextIO, wanted: Collection[str]) -> Rows:
+def _json_lines(file: TextIO) -> Rows:
     for number, line in enumerate(lines_of(file), 1):
         if len(line) > MAX_LINE:
             yield BadRow(number, TOO_LONG, line)
@@ -38,9 +50,9 @@ def _json_lines(file: TextIO, wanted: Collection[str]) -> Rows:
             yield BadRow(number, UNDECODABLE, line)
         elif not line.isspace():
             try:
-                yield from object_rows(number, _JSON.decode(line.lstrip("\ufeff")), wanted)
-            except (json.JSONDecodeError, RecursionError) as error:
-                yield BadRow(number, f"not JSON: {first_line(error)}", line)
+                yield object_row(number, _JSON.decode(line.lstrip("\ufeff")))
+            except (json.JSONDecodeError, RecursionError):
+                yield BadRow(number, "not JSON", line)
 
 
 def _values(path: Path, file: TextIO) -> Iterator[object]:
@@ -59,7 +71,7 @@ def _values(path: Path, file: TextIO) -> Iterator[object]:
                 text += more
             elif text or in_array:
                 raise UncloakError(
-                    f"{path} is cut off, is not JSON ({error.msg}), "
+                    f"{printable_path(path)} is cut off, is not JSON ({error.msg}), "
                     f"or has an object of more than {MAX_VALUE:,} characters."
                 ) from error
             else:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.files.read import BadRow, Row, read_rows
 
 T = TypeVar("T")
@@ -50,4 +50,4 @@ def yes_or_no(value: object) -> bool | None:
 
 
 def _stopped(path: Path, line: int, reason: str, outcome: str) -> UncloakError:
-    return UncloakError(f"{path}, line {line}: {reason}. {outcome}".rstrip())
+    return UncloakError(f"{printable_path(path)}, line {line}: {reason}. {outcome}".rstrip())

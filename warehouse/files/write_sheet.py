@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import xlsxwriter
 
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.storage.atomic import atomic
 
 SUFFIXES = (".xlsx", ".csv")
@@ -20,8 +20,9 @@ _FRAGILE_NUMBER = r"^([0-9]{12,}|0[0-9]+)$"
 
 
 def check_sheet_path(path: Path) -> None:
+    """Raise unless a sheet can be written to `path`."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
-        raise UncloakError(f"A sheet must be a {' or '.join(SUFFIXES)} file, not {path}.")
+        raise UncloakError(f"A sheet must be a {' or '.join(SUFFIXES)} file, not {printable_path(path)}.")
 
 
 def write_sheet(rows: pl.DataFrame, path: Path) -> None:

@@ -1,4 +1,4 @@
-"""Each crawler's export, in each form that it reaches us in. The posts are model-written."""
+"""An export in each form that it reaches us in. The posts are model-written."""
 
 import csv
 import gzip
@@ -27,21 +27,12 @@ POSTS = [
     (1790000000000000002, "=hôm nay trời đẹp\nđi chơi không 😀"),
 ]
 TIME, SECONDS, BIO = datetime(2026, 3, 1, 8, tzinfo=UTC), 1772352000, "thích mèo"
-CRAWLED = {"last_modify_ts": 1790000000000}
-# The id column, the text column, the others, and the source that they give away.
+# The id column, the text column, the others, and the source that they give away. test_profiles.py has every tool.
 SHAPES = {
-    "MediaCrawler comments": ("comment_id", "content", {"note_id": 7, "create_time": SECONDS, **CRAWLED}, "default"),
-    "... on Douyin": ("comment_id", "content", {"aweme_id": 7, "create_time": SECONDS}, "douyin"),
-    "... on Zhihu": ("comment_id", "content", {"content_id": 7, "publish_time": SECONDS}, "default"),
-    "MediaCrawler posts": ("note_id", "desc", {"title": "t", "time": 1000 * SECONDS, **CRAWLED}, "default"),
-    "... of Zhihu": ("content_id", "content_text", {"desc": "d", "created_time": SECONDS}, "default"),
-    "weibo-crawler": ("id", "正文", {"日期": "2026-03-01", "完整日期": "2026-03-01 08:00:00"}, "weibo"),
-    "weiboSpider": ("微博id", "微博正文", {"发布时间": "2026-03-01 08:00"}, "weibo"),
-    "twarc-csv": ("id", "text", {"created_at": "2026-03-01T08:00:00.000Z", "author.description": BIO}, "twitter"),
+    "MediaCrawler": ("comment_id", "content", {"aweme_id": 7, "create_time": SECONDS}, "douyin"),
+    "weibo-crawler": ("id", "正文", {"日期": "2026-03-01", "完整日期": "2026-03-01 16:00:00"}, "weibo"),
     "snscrape": ("id", "rawContent", {"date": str(TIME), "content": "c", "user": {"rawDescription": BIO}}, "twitter"),
-    "youtube": ("cid", "text", {"time": "2 days ago", "time_parsed": float(SECONDS)}, "youtube"),
-    "TikTok": ("id", "text", {"video_id": 7, "create_time": SECONDS}, "default"),
-    "facebook-scraper": ("comment_id", "comment_text", {"comment_time": "2026-03-01 08:00:00"}, "facebook"),
+    "unknown": ("Reply ID", "commentBody", {"postId": 7, "createdAt": 1000 * SECONDS}, "default"),
 }
 
 
@@ -95,14 +86,14 @@ def test_every_form_of_an_export_gives_the_same_posts(tmp_path, shape):
     for suffix, content in forms(rows):
         for name, packed in ((f"a.{suffix}", content), (f"a.{suffix}.gz", gzip.compress(content))):
             (tmp_path / name).write_bytes(packed)
-            posts = parse_posts(tmp_path / name, ReadOptions(), UTC, len)
+            posts = parse_posts(tmp_path / name, ReadOptions(), UTC, lambda text, tag: "xx")
             assert [(p["source"], p["post_id"], p["text"], p["day_first"], p["bio"]) for p in posts] == expected, name
 
 
 def test_the_rows_add_up_in_every_form(tmp_path):
     rows = [{"id": str(post_id), "text": text} for post_id, text in [*POSTS, POSTS[0], ("1.79E+18", "rounded")]]
     for number, (suffix, content) in enumerate(forms(rows)):
-        assert deliver(Warehouse(tmp_path / str(number)), tmp_path / f"a.{suffix}", content) == Counts(4, 2, 1, 1)
+        assert deliver(Warehouse(Home(tmp_path / str(number))), tmp_path / f"a.{suffix}", content) == Counts(4, 2, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +122,9 @@ def test_a_stray_cell_in_the_far_corner_is_named(warehouse, tmp_path):
 def test_a_json_array_longer_than_one_read(tmp_path):
     texts = [f"[{number}]," * 3000 for number in range(200)]
     (tmp_path / "a.json").write_text(json.dumps([{"text": text} for text in texts]))
-    assert [post["text"] for post in parse_posts(tmp_path / "a.json", ReadOptions("vi"), UTC, len)] == texts
+    assert [
+        post["text"] for post in parse_posts(tmp_path / "a.json", ReadOptions("vi"), UTC, lambda text, tag: "xx")
+    ] == texts
 
 
 @pytest.mark.parametrize("columns", [("text",), ("id", "text", "created_at")])

@@ -67,7 +67,9 @@ def test_any_text_survives_csv_and_jsonl(tmp_path, texts, separator):
     lines = (json.dumps({"text": text}, ensure_ascii=False) + "\n" for text in texts)
     (tmp_path / "a.jsonl").write_text("".join(lines), "utf-8")
     for name in ("a.csv", "a.jsonl"):
-        assert [post["text"] for post in parse_posts(tmp_path / name, ReadOptions(), UTC, len)] == texts
+        assert [
+            post["text"] for post in parse_posts(tmp_path / name, ReadOptions(), UTC, lambda text, tag: "xx")
+        ] == texts
 
 
 @given(st.binary(max_size=80) | st.text('text,id"\n\r{}[]:;\\ud80', max_size=60).map(str.encode))
@@ -83,7 +85,7 @@ def test_any_bytes_give_rows_or_a_message(tmp_path, junk):
     ):
         (tmp_path / name).write_bytes(start + junk)
         try:
-            assert len(list(parse_posts(tmp_path / name, ReadOptions(), UTC, len))) <= len(junk) + 1
+            assert len(list(parse_posts(tmp_path / name, ReadOptions(), UTC, lambda text, tag: "xx"))) <= len(junk) + 1
         except UncloakError as error:
             assert name in str(error)
 
@@ -184,9 +186,8 @@ def test_times(deliver, warehouse, spellings, expected):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("id,body\n1,a\n", "no text column. Found: id,body"),
-        ("id,type,body\n1,text,a\n2,image,b\n", "no text column. Found: id,type,body"),
-        ("id,content,desc\n1,a,b\n", "content or desc"),
+        ("id,says\n1,a\n", "no text column. Found: id, says"),
+        ("id,type,says\n1,text,a\n2,image,b\n", "no text column. Found: id, type, says"),
         ("text,Text\na,b\n", "two columns"),
         ("id,text\n1,今天的天氣很好，我們去公園走走\n".encode("big5"), "Save it as UTF-8"),
         ("id,text\n1,không có chi đâu\n".encode("cp1258"), "Save it as UTF-8"),
