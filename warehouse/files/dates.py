@@ -34,6 +34,8 @@ Readings = tuple[datetime | None, datetime | None]
 def readings(text: str, zone: tzinfo) -> Readings:
     """The time in UTC if days come before months, and if they come after. None where it cannot be read that way."""
     try:
+        if len(text) == 10 and text.isdecimal() and text < "4":  # Unix seconds, the commonest form.
+            return (moment := datetime.fromtimestamp(int(text), UTC)), moment
         first, second = _parse(text)
         if first is second:
             return (time := first and _in_utc(first, zone)), time

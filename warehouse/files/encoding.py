@@ -22,13 +22,13 @@ else:
 ZstdError = zstd.ZstdError
 
 MAX_LINE = 4_000_000
-DAMAGED = re.compile("\udcff")
+DAMAGED = "\udcff"
 """Stands for bytes that are not in the file's encoding. No intact text has it, so their row can be rejected."""
 
 _SAMPLE = 65_536
 _IN_A_CHARACTER = bytes(range(0x30, 0x100))
 
-codecs.register_error("uncloak.damaged", lambda error: (DAMAGED.pattern, error.end))
+codecs.register_error("uncloak.damaged", lambda error: (DAMAGED, error.end))
 
 
 def is_compressed(path: Path) -> bool:

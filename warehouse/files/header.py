@@ -58,21 +58,22 @@ def rows_under(path: Path, header: Header, records: Iterable[Record | BadRow], w
     named = [name for name in wanted if name in names]
     if twice := next((name for name in named if names.count(name) > 1), None):
         raise UncloakError(f"{printable_path(path)} has two columns named {twice!r}. Remove or rename one.")
-    needed, width = names.index(named[0]) + 1, len(names)
+    main, width = names.index(named[0]), len(names)
+    repeat_limit = len(named[0]) + 10  # A longer cell is not that name again, even with spaces or a byte-order mark.
     for record in records:
         if isinstance(record, BadRow):
             yield record
             continue
         line, cells = record
-        if not (joined := "".join(cells)).strip():
+        if not (joined := "".join(cells)) or joined.isspace():
             continue
-        if DAMAGED.search(joined):
+        if DAMAGED in joined:
             yield BadRow(line, UNDECODABLE, separator.join(cells))
-        elif len(cells) < needed:
+        elif len(cells) <= main:
             yield BadRow(line, "fewer cells than the header has", separator.join(cells))
-        elif "".join(cells[width:]).strip():
+        elif len(cells) > width and "".join(cells[width:]).strip():
             yield BadRow(line, "more cells than the header has", separator.join(cells))
-        elif not _repeats(cells, names):
+        elif len(cells[main]) > repeat_limit or not _repeats(cells, names):
             yield Row(line, dict(zip(names, cells, strict=False)))
 
 

@@ -46,7 +46,7 @@ def _json_lines(file: TextIO) -> Rows:
     for number, line in enumerate(lines_of(file), 1):
         if len(line) > MAX_LINE:
             yield BadRow(number, TOO_LONG, line)
-        elif DAMAGED.search(line):
+        elif DAMAGED in line:
             yield BadRow(number, UNDECODABLE, line)
         elif not line.isspace():
             try:

@@ -88,13 +88,14 @@ def cell_text(values: Mapping[str, Any], column: str | None) -> str:
 
 def exact_id(values: Mapping[str, Any], column: str | None) -> str:
     """A cell as an id. Raises ValueError if a spreadsheet or a float column has spoiled it."""
+    value = values.get(column or "")
+    if isinstance(value, str) and value.isalnum():
+        return value
     post_id = cell_text(values, column).strip()
-    if post_id.isalnum() and post_id != "nan":
-        return post_id
     if _ROUNDED_ID.fullmatch(post_id):
         raise ValueError("the id was rounded by a spreadsheet or a float column; export ids as text")
     if post_id in _FORMULA_ERRORS:
         raise ValueError("a spreadsheet took the id for a formula; export ids as text")
-    if isinstance(values.get(column or ""), float):
+    if isinstance(value, float):
         return "" if post_id == "nan" else post_id.removesuffix(".0")
     return post_id
