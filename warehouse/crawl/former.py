@@ -33,9 +33,12 @@ class FormerColumns(NamedTuple):
     def read(self, values: Mapping[str, Any]) -> tuple[str, str, str, str] | None:
         """The row's source, id, text and biography, or None if the release rejected it."""
         try:
-            text = cell_text(values, self.text)
-            source = cell_text(values, "source").strip() or self.source
-            return source, exact_id(values, self.id) or text_fingerprint(text), text, cell_text(values, self.bio)
+            text, post_id = cell_text(values, self.text), exact_id(values, self.id)
+            if isinstance(written := values.get(self.id or ""), str):
+                post_id = written.strip()  # It kept the ".0" of "12.0".
+            source = cell_text(values, "source").strip() if "source" in values else ""
+            bio = cell_text(values, self.bio) if self.bio else ""
+            return source or self.source, post_id or text_fingerprint(text), text, bio
         except ValueError:
             return None
 

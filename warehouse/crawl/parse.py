@@ -18,7 +18,7 @@ from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.files.dates import readings
 from uncloak.warehouse.files.profiles import BUILT_IN, WRAPPER, Profiles
 from uncloak.warehouse.files.read import ROWS_WITHOUT_COLUMN, file_errors, outer_rows
-from uncloak.warehouse.files.rows import BadRow, cell_text, column_name, compact_name, exact_id, missing_column
+from uncloak.warehouse.files.rows import BadRow, cell_text, column_name, exact_id, in_any_style, missing_column
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.tables.columns import TIME
 from uncloak.warehouse.tables.crawl import POSTS
@@ -85,8 +85,7 @@ def parse_posts(
         log.info("%s: passed over as a by-product (%s).", printable_path(path), skipping.name)
         return
     text_column, id_column = (name and column_name(name) for name in (options.text_column, options.id_column))
-    given = dict.fromkeys((text_column, compact_name(text_column))) if text_column else {}
-    wanted = given | profiles.header_names
+    wanted = in_any_style([text_column] if text_column else []) | profiles.header_names
     notices, has_posts = Notices(path, id_column), False
     finder = PostFinder(entries, profiles.wrapper_names, options.source, text_column, id_column, notices.saw_unread)
     without_text: list[list[str]] = []  # The first names of each row before the first post.

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from uncloak.warehouse.files.profiles import DEFAULT, Profile
-from uncloak.warehouse.files.rows import compact_name
+from uncloak.warehouse.files.rows import compact_name, in_any_style
 
-TEXT = tuple(dict.fromkeys(spelling for name in DEFAULT.text for spelling in (name, compact_name(name))))
-ID = tuple(dict.fromkeys(spelling for name in DEFAULT.id for spelling in (name, compact_name(name))))
+TEXT = tuple(in_any_style(DEFAULT.text))
+ID = tuple(in_any_style(DEFAULT.id))
 
 _OF_A_COMMENT = re.compile("comment|reply|评论|評論|回复|留言|b[iì]nh_lu[aậ]n")
 

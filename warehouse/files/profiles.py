@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from uncloak.warehouse.errors import UncloakError, first_line, printable_path, unknown
 from uncloak.warehouse.files.encoding import open_text
-from uncloak.warehouse.files.rows import column_name, compact_name
+from uncloak.warehouse.files.rows import column_name, compact_name, in_any_style
 from uncloak.warehouse.fingerprint import fingerprint
 
 READER_VERSION = 2
@@ -87,7 +87,7 @@ class Profiles:
         entries = [entry for entry in reversed(self.entries) if not entry.skip]
         names = [name for entry in entries for name in entry.text] + [name for entry in entries for name in entry.title]
         names += [entry.columns[-1] for entry in self.entries if entry.skip and entry.columns]
-        return dict.fromkeys(spelling for name in names for spelling in (name, compact_name(name)))
+        return in_any_style(names)
 
     @cached_property
     def wrapper_names(self) -> frozenset[str]:
@@ -130,32 +130,37 @@ def load_profiles(own: Path | None = None, inbox: Path | None = None) -> Profile
     if own and own.exists():
         try:
             tables = tomllib.loads(own.read_text("utf-8-sig"))
-            entries = _entries(tables, _BUILT_IN_TABLES) + entries
+            entries = _entries({name: _own_table(table) for name, table in tables.items()}) + entries
         except (OSError, ValueError, UncloakError) as error:
             raise UncloakError(f"Cannot use the profiles in {printable_path(own)}: {first_line(error)}") from error
     return Profiles(entries, fingerprint(READER_VERSION, _BUILT_IN_TABLES, tables), inbox and inbox.resolve())
 
 
-def _entries(tables: Mapping[str, Any], earlier: Mapping[str, Any]) -> tuple[Profile, ...]:
+def _own_table(table: Any) -> Any:
+    """A team that names the source means it, whatever its crawler keeps in a column called `source`."""
+    return {"source_column": []} | table if isinstance(table, dict) and "source" in table else table
+
+
+def _entries(tables: Mapping[str, Any]) -> tuple[Profile, ...]:
     """The tables as profiles, the most specific first."""
     entries = []
     for name, table in tables.items():
         if not isinstance(table, dict) or not (table.get("columns") or table.get("path")):
             raise UncloakError(f"[{name}] must be a table with `columns` or `path`, which say what it applies to.")
         try:
-            entries.append(Profile(**_settings(table, earlier) | {"name": name}))
+            entries.append(Profile(**_settings(table) | {"name": name}))
         except ValidationError as error:
             problem = error.errors()[0]
             raise UncloakError(f"[{name}] {problem['loc'][0]}: {problem['msg']}.") from error
     return tuple(sorted(entries, key=lambda entry: (not entry.path, -len(entry.columns))))
 
 
-def _settings(table: Mapping[str, Any], built_in: Mapping[str, Any]) -> dict[str, Any]:
+def _settings(table: Mapping[str, Any]) -> dict[str, Any]:
     """The table's keys, and for the others those of the built-in profile that it is `like`."""
     like = str(table.get("like", "default"))
-    if like not in built_in:
-        raise unknown("profile", like, built_in)
-    base = built_in[like] if like == "default" else _settings(built_in[like], built_in)
+    if like not in _BUILT_IN_TABLES:
+        raise unknown("profile", like, _BUILT_IN_TABLES)
+    base = _BUILT_IN_TABLES[like] if like == "default" else _settings(_BUILT_IN_TABLES[like])
     inherited = {key: value for key, value in base.items() if key not in ("columns", "path", "begins")}
     return inherited | {key: value for key, value in table.items() if key != "like"}
 
@@ -163,5 +168,5 @@ def _settings(table: Mapping[str, Any], built_in: Mapping[str, Any]) -> dict[str
 _BUILT_IN_TABLES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 DEFAULT = Profile(name="default", **_BUILT_IN_TABLES["default"])
 _TOOLS = {name: table for name, table in _BUILT_IN_TABLES.items() if name != "default"}
-_BUILT_IN_ENTRIES = (*_entries(_TOOLS, _BUILT_IN_TABLES), DEFAULT)
+_BUILT_IN_ENTRIES = (*_entries(_TOOLS), DEFAULT)
 BUILT_IN = load_profiles()

@@ -16,6 +16,7 @@ TOO_LONG = f"the row is longer than the limit of {MAX_LINE:,} characters"
 UNDECODABLE = "broken Unicode: some bytes are not in the file's encoding"
 
 _ROUNDED_ID = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+_WHOLE_FLOAT = re.compile(r"-?\d+[.,]0")  # As pandas writes the ids of a column that has gaps.
 _FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#REF!")
 _COMMON_NAME = re.compile(
     r"(\w+_)?(id|time|date|at|url|name)|\w{1,4}(id|时间)|user|author|label|lang|type|source|category|spans"
@@ -58,6 +59,11 @@ def compact_name(name: str) -> str:
     return name[:1] + name[1:].replace("_", "")
 
 
+def in_any_style(names: Iterable[str]) -> dict[str, None]:
+    """The names in order, each followed by the spelling that it has if it was written in camel case."""
+    return dict.fromkeys(spelling for name in names for spelling in (name, compact_name(name)))
+
+
 def listed_names(names: Iterable[str]) -> str:
     """Column names for a message. One that does not look like a name may be a post, and is left out."""
     return ", ".join(name if _LIKE_A_NAME.fullmatch(name) else "…" for name in islice(filter(None, names), 20))
@@ -96,6 +102,6 @@ def exact_id(values: Mapping[str, Any], column: str | None) -> str:
         raise ValueError("the id was rounded by a spreadsheet or a float column; export ids as text")
     if post_id in _FORMULA_ERRORS:
         raise ValueError("a spreadsheet took the id for a formula; export ids as text")
-    if isinstance(value, float):
-        return "" if post_id == "nan" else post_id.removesuffix(".0")
-    return post_id
+    if isinstance(value, float) and post_id == "nan":
+        return ""
+    return post_id[:-2] if _WHOLE_FLOAT.fullmatch(post_id) else post_id

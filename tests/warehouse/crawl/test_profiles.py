@@ -213,7 +213,8 @@ def facebook_comment(comment_id, text, **more):
 
 def facebook_post(comments):
     others = """shared_text image images video likes comments shares link links username user_url is_live factcheck
-        shared_post_id shared_time shared_user_id shared_username shared_post_url available reactions page_id"""
+        shared_post_id shared_time shared_user_id shared_username shared_post_url available reactions page_id
+        source reactors w3_fb_url reaction_count"""
     return row(others, post_id="p1", text=B, post_text=B, time=LOCAL, timestamp=SECONDS, post_url="f/p1", user_id="u1",
                comments_full=comments)
 
@@ -252,13 +253,19 @@ NESTED = {
             "id": "52", "text_raw": A, "text": f"<p>{A}</p>", "attitudes_count": 0, "source": "HUAWEI",
             "user": {"id": 9}, "created_at": "Thu Apr 02 09:30:00 +0800 2026"}}]}},
         [("weibo", "52", A, "9", None, None, None)]),
+    "weibo-api-comments": (
+        {"ok": 1, "data": {"max_id": 0, "data": [{
+            "id": "53", "rootid": "53", "floor_number": 1, "text": A, "source": "来自湖南", "user": {"id": 9},
+            "comments": False, "like_count": 0, "created_at": "Thu Apr 02 09:30:00 +0800 2026"}]}},
+        [("weibo", "53", A, "9", None, None, None)]),
     "weibo-scrapy-posts": (
         [row("mblogid geo ip_location reposts_count comments_count attitudes_count pic_num isLongText", _id="52",
              created_at=CHINA, source="HUAWEI", content=A, pic_urls=[], user=SCRAPY_USER, url="w/52")],
         [("weibo", "52", A, "u1", None, None, "w/52")]),
     "weibo-scrapy-comments": (
-        [row("like_counts ip_location", _id=53, created_at=CHINA, content=A, comment_user=SCRAPY_USER)],
-        [("weibo", "53", A, "u1", None, None, None)]),
+        [row("like_counts ip_location", _id=53, created_at=CHINA, content=A, comment_user=SCRAPY_USER,
+             reply_comment={"_id": 50, "text": C, "user": SCRAPY_USER})],
+        [("weibo", "53", A, "u1", None, "50", None)]),
     "twitter-api-2": (
         {"data": [{"id": "2", "text": B, "author_id": "9", "created_at": ISO, "edit_history_tweet_ids": ["2"]}],
          "includes": {"users": [{"id": "9", "description": "thích trồng cây và nuôi cá"}]},
@@ -369,6 +376,11 @@ def test_a_threads_id_and_title_are_not_the_comments(read):
     assert len(set(picked(posts, "post_id"))) == 3
 
 
+def test_ids_that_pandas_wrote_as_floats(read):
+    rows = [{"id": "12.0", "text": A, "parent_id": "11.0", "user_id": "1.79e+18"}]
+    assert picked(read(rows, "a.csv"), "post_id", "parent", "author") == [("12", "11", None)]
+
+
 def test_many_texts_under_one_id_stop_the_file_and_an_edit_is_said(read, caplog):
     with pytest.raises(UncloakError, match="2 texts have the same post_id"):
         read([{"post_id": "p1", "text": text} for text in (A, B, C)], "a.csv")
@@ -446,9 +458,9 @@ def test_a_teams_profiles_by_columns_and_by_path(read, tmp_path):
     (post,) = read([{"floorNo": 2, "topic": "t1", "says": A, "when": CHINA}], "a.csv", OWN)
     assert picked([post], *FIELDS) == [("forum/t1", "2", A, None, "t1", None, "https://forum.example/t1#2")]
     assert post["day_first"] == TIME
-    rows = [{"id": 1, "remark": A, "content": B, "time": CHINA}]
+    rows = [{"id": 1, "remark": A, "content": B, "time": CHINA, "source": "app"}]
     assert picked(read(rows, "shop/x/a.csv", OWN), "source", "text", "day_first") == [("shop", A, TIME)]
-    assert picked(read(rows, "old/shop/a.csv", OWN), "source", "text") == [("default", B)]
+    assert picked(read(rows, "old/shop/a.csv", OWN), "source", "text") == [("app", B)]
     profiles = load_profiles(tmp_path / "profiles.toml", tmp_path)
     names = ("drafts/a.csv", "shop/Thumbs.db", "img/A.JPG", "shop/a.csv", "a.txt", "a.html")
     assert [profiles.passes_over(tmp_path / name) for name in names] == [True] * 3 + [False] * 3
@@ -485,6 +497,7 @@ def test_what_the_last_release_stored_for_each_row(read):
     nothing = (None, None, None)
     assert former([{"id": 1, "text": A}, {"id": 2, "body": A}]) == [nothing, nothing]
     assert former(NESTED["weibo-json"][0]) == [nothing, ("HUAWEI", "52", "转发微博")]
+    assert former([{"id": "12.0", "text": A}]) == [("default", "12.0", A)]
     assert former([VIDEO]) == [("default", text_fingerprint(A), A)]
     assert former([{"id": 1, "title": C, "text": A}]) == [("default", "1", A)]
     assert former([{"id": 1, "body": C, "comments": [{"reply_id": 2, "text": A}]}]) == [
