@@ -1,13 +1,16 @@
 """Fills a warehouse without models."""
 
 import os
+import shutil
 from datetime import UTC, datetime
 from itertools import count
 
 import pytest
 
-from uncloak.warehouse.crawl import ingest
+from uncloak.warehouse.crawl.ingest import Counts, commit
 from uncloak.warehouse.crawl.parse import ReadOptions
+from uncloak.warehouse.crawl.staging import Reader, stage_files
+from uncloak.warehouse.files.profiles import BUILT_IN
 from uncloak.warehouse.storage import store
 from uncloak.warehouse.tables.crawl import POSTS
 from uncloak.warehouse.tables.scores import SCORES
@@ -15,14 +18,35 @@ from uncloak.warehouse.tables.scores import SCORES
 _clock = count(1)
 
 
+def write(path, content):
+    """Write a file, with a later modification time than any before."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    os.utime(path, (0, next(_clock)))
+    return path
+
+
+def stage(warehouse, *paths, route=lambda text, tag: tag or "xx", **options):
+    """Parse the files into batches. Raises the error of one that fails."""
+    reader = Reader(ReadOptions(**options), BUILT_IN, UTC, route, warehouse.home.inbox)
+    staged, errors = stage_files(paths, reader, warehouse.home.run_scratch)
+    for error in errors.values():
+        raise error
+    return staged
+
+
+def ingest(warehouse, *paths, **options):
+    """Ingest the files in one run, and sum their counts."""
+    staged = stage(warehouse, *paths, **options)
+    with warehouse.lock():
+        counts = [count for batch in staged for count in commit(warehouse, batch, "run")]
+    shutil.rmtree(warehouse.home.run_scratch)
+    return sum(counts, Counts())
+
+
 def deliver(warehouse, path, content=None, **options):
     """Write `content` to `path` and ingest it."""
-    if content is not None:
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        os.utime(path, (0, next(_clock)))
-    with warehouse.lock():
-        staged = ingest.stage(warehouse, path, ReadOptions(**options), UTC, lambda _: "xx")
-        return ingest.commit(warehouse, staged, "run")
+    return ingest(warehouse, path if content is None else write(path, content), **options)
 
 
 def score(warehouse, model, version, verdicts):

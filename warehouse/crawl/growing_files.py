@@ -1,70 +1,59 @@
-"""Tells a file that has grown from one that was replaced.
+"""Deletes partial rows.
 
-A file that was read while half-written may have ended in a scrap that looked like a whole row. Nothing shows that
-until the file has grown: then whatever the earlier reading stored, and this one does not find, was such a scrap.
+A file that was read while half-written may have ended in a partial row that looked like a whole one. Nothing shows
+that until the file has grown: then whatever the earlier delivery stored, and this one does not have, was such a row.
 """
 
-import hashlib
 import logging
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
+from contextlib import suppress
 
 import polars as pl
 
-from uncloak.warehouse.crawl.parse import ReadOptions
-from uncloak.warehouse.crawl.tombstones import CONTENT
-from uncloak.warehouse.fingerprint import fingerprint
+from uncloak.warehouse.crawl.staging import Staged, digests
+from uncloak.warehouse.crawl.stored_posts import query_texts
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import POSTS, REJECTS, SNAPSHOTS
 from uncloak.warehouse.tables.scores import SCORES
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    file: Path
-    reading: str
-    size: int
-    sha256: str
-    continues: tuple[datetime, ...]
-    """The earlier readings whose bytes the file still begins with."""
+def delete_partial_rows(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> None:
+    """Delete the partial rows that the batch's files left, with their scores. `files` is what `recognise` returned."""
+    shorter = _shorter_deliveries(warehouse, staged, files).lazy()
+    if shorter.collect().is_empty():
+        return
+    row = pl.struct("delivery", *POST, "text", "bio", "created_at_raw").hash()  # Eight bytes a row bound the memory.
+    found = staged.select(lambda chunk: chunk.select(row)).to_series()
+    earlier = pl.col("ingested_at").is_in(shorter.collect()["ingested_at"].implode())
 
-    def record(self, warehouse: Warehouse, ingested_at: datetime) -> None:
-        warehouse.append(SNAPSHOTS, SNAPSHOTS.from_rows([vars(self) | {"ingested_at": ingested_at}]))
+    def partial(posts: pl.LazyFrame) -> pl.LazyFrame:
+        missing = posts.join(shorter, on="ingested_at").filter(~row.is_in(found.implode()))
+        return missing.select(*POSTS.key, pl.concat_list("input_hash", "content_hash"))
 
-    def take_back_scraps(self, warehouse: Warehouse, posts: pl.LazyFrame, rejects: pl.LazyFrame) -> None:
-        """Delete what those readings stored that is not among the file's `posts` and `rejects` now."""
-        if not self.continues:
-            return
-        earlier = (pl.col("file") == str(self.file)) & pl.col("ingested_at").is_in(self.continues)
-
-        row = pl.struct(*CONTENT, "created_at_raw").hash()  # Eight bytes a row keep a large file's memory small.
-        found = posts.select(row).collect().to_series()
-
-        def scraps(stored: pl.LazyFrame) -> pl.LazyFrame:
-            return stored.filter(earlier).filter(~row.is_in(found.implode()))
-
-        inputs = scraps(warehouse.scan(POSTS)).select(*POST, pl.concat_list("input_hash", "content_hash"))
-        if len(cut := inputs.collect().explode("input_hash")):
-            warehouse.delete(SCORES.name, lambda scores: scores.join(cut.lazy(), on=cut.columns, how="semi"))
-            count = warehouse.delete(POSTS.name, scraps)
-            log.info("%s: took back %d posts that were cut off when it was last read", self.file.name, count)
-        warehouse.delete(
-            REJECTS.name, lambda stored: stored.filter(earlier).join(rejects, on=["line", "raw"], how="anti")
-        )
+    if len(cut := query_texts(warehouse, earlier, partial)):
+        inputs = cut.lazy().explode("input_hash")
+        warehouse.delete(SCORES.name, lambda scores: scores.join(inputs, on=INPUT, how="semi"))
+        warehouse.delete(POSTS.name, lambda posts: posts.join(cut.lazy(), on=POSTS.key, how="semi"))
+        log.info("Deleted %d posts that were cut off at their file's last read", len(cut))
+    rejects = pl.scan_parquet(staged.rejects, glob=False)
+    warehouse.delete(
+        REJECTS.name,
+        lambda stored: stored.join(shorter, on="ingested_at").join(rejects, on=["delivery", "line", "raw"], how="anti"),
+    )
 
 
-def take_snapshot(warehouse: Warehouse, file: Path, options: ReadOptions) -> Snapshot:
-    reading, size = fingerprint(str(file), options), file.stat().st_size
-    earlier = warehouse.scan(SNAPSHOTS).filter(pl.col("size") < size, reading=reading).collect()
-    digest, digests = hashlib.sha256(), {}
-    with file.open("rb") as content:
-        for end in sorted({*earlier["size"], size}):
-            while block := content.read(min(end - content.tell(), 2**20)):
-                digest.update(block)
-            digests[end] = digest.hexdigest()
-    continues = tuple(row["ingested_at"] for row in earlier.to_dicts() if digests[row["size"]] == row["sha256"])
-    return Snapshot(file, reading, size, digests[size], continues)
+def _shorter_deliveries(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> pl.DataFrame:
+    """For each `delivery`, the `ingested_at` of earlier ones that were read alike and whose bytes it continues."""
+    snapshots = warehouse.scan(SNAPSHOTS).filter(reading=staged.reader.reading)
+    # A delivery that a kill interrupted may have another `file_id`.
+    related = pl.concat(snapshots.join(files.lazy().select(key, "delivery"), on=key) for key in ("file_id", "file"))
+    deliveries, continued = {each.delivery: each for each in staged.deliveries}, []
+    for (name,), earlier in related.unique("ingested_at").collect().group_by("delivery"):
+        delivery = deliveries[name]
+        if rows := earlier.filter(pl.col("size") < delivery.size).to_dicts():
+            with suppress(OSError):  # The file has gone since it was parsed.
+                starts = digests(delivery.path, {row["size"] for row in rows})
+                continued += [row for row in rows if starts[row["size"]] == row["sha256"]]
+    return pl.DataFrame(continued, files.select("delivery", "ingested_at").schema)

@@ -1,47 +1,34 @@
-"""Brings files into `posts` and `rejects`. A file is read to its end before any of it is committed."""
+"""Commits a batch of parsed files to `posts` and `rejects`."""
 
-import glob
 import logging
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass
-from datetime import UTC, datetime, tzinfo
-from itertools import islice
-from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from uncloak.warehouse.crawl.growing_files import Snapshot, take_snapshot
-from uncloak.warehouse.crawl.parse import PARSED, ReadOptions, parse_posts
-from uncloak.warehouse.crawl.tombstones import CONTENT, REJECT, without_tombstoned
-from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.files.read import BadRow, check_readable
-from uncloak.warehouse.fingerprint import fingerprint
-from uncloak.warehouse.storage.store import PART_ROWS, Warehouse, shares
-from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.crawl import file_history
+from uncloak.warehouse.crawl.aliases import keep_identities, upgraded_at
+from uncloak.warehouse.crawl.growing_files import delete_partial_rows
+from uncloak.warehouse.crawl.inbox import input_files
+from uncloak.warehouse.crawl.revisions import find_changes
+from uncloak.warehouse.crawl.staging import CHUNK_BYTES, Staged
+from uncloak.warehouse.crawl.stored_posts import update_posts
+from uncloak.warehouse.crawl.tombstones import REJECT, without_tombstoned
+from uncloak.warehouse.crawl.traces import without_forgotten
+from uncloak.warehouse.storage.store import PART_ROWS, Warehouse
 from uncloak.warehouse.tables.crawl import INGESTS, POSTS, REJECTS
+
+__all__ = ["LISTED_FILES", "Counts", "Staged", "commit", "deliveries", "input_files"]
 
 log = logging.getLogger(__name__)
 
-RAW_LIMIT = 2000
-_REJECTED = pa.schema([("line", pa.int64()), ("reason", pa.string()), ("raw", pa.string())])
-_UNFINISHED = (".tmp", ".part", ".partial", ".crdownload")
-
-
-@dataclass(frozen=True)
-class Staged:
-    """A parsed file, waiting in the scratch folder."""
-
-    file: Path
-    delivery: str
-    posts: Path
-    rejects: Path
-    snapshot: Snapshot
+LISTED_FILES = 20
+"""The log names at most this many files of a batch. `ingests` has them all."""
 
 
 @dataclass(frozen=True)
 class Counts:
+    """What became of the rows of one or more files."""
+
     rows: int = 0
     posts: int = 0
     duplicates: int = 0
@@ -54,116 +41,88 @@ class Counts:
         return "{:,} rows = {:,} new or edited + {:,} duplicates + {:,} rejects".format(*astuple(self))
 
 
-def input_files(paths: Iterable[Path]) -> list[Path]:
-    """The given files, and those of the given folders and globs, oldest first so that a later export's edit wins."""
-    files = []
-    for path in (path.expanduser().resolve() for path in paths):
-        if path.is_dir():
-            files += _finished_files(path, "**/*")
-        elif not path.exists() and glob.has_magic(str(path)):
-            folder = next(parent for parent in path.parents if parent.is_dir())
-            if not (matches := _finished_files(folder, str(path.relative_to(folder)))):
-                raise UncloakError(f"No file matches {path}")
-            files += matches
-        else:
-            check_readable(path)
-            files.append(path)
-    return list(dict.fromkeys(files))
-
-
-def _finished_files(folder: Path, pattern: str) -> list[Path]:
-    def is_finished(path: Path) -> bool:
-        hidden = any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
-        return path.is_file() and not hidden and path.suffix not in _UNFINISHED
-
-    try:
-        return sorted(filter(is_finished, folder.glob(pattern)), key=lambda file: (file.stat().st_mtime_ns, file))
-    except ValueError as error:
-        raise UncloakError(f"{folder / pattern}: {error}") from error
-
-
-def delivery(file: Path, options: ReadOptions) -> str:
-    status = file.stat()
-    return fingerprint(str(file), status.st_size, status.st_mtime_ns, options)
-
-
 def deliveries(warehouse: Warehouse) -> set[str]:
+    """The fingerprints of all deliveries that are stored whole."""
     return set(warehouse.scan(INGESTS).select("delivery").collect().to_series())
 
 
-def stage(warehouse: Warehouse, file: Path, options: ReadOptions, zone: tzinfo, detect: Callable[[str], str]) -> Staged:
-    # Both come before the reading, so a file that grows meanwhile is read again by the next run.
-    name, snapshot = delivery(file, options), take_snapshot(warehouse, file, options)
-    staged = Staged(file, name, warehouse.scratch / f"{name}.posts", warehouse.scratch / f"{name}.rejects", snapshot)
-    rows = parse_posts(file, options, zone, detect)
-    with pq.ParquetWriter(staged.posts, PARSED) as posts, pq.ParquetWriter(staged.rejects, _REJECTED) as rejects:
-        while piece := list(islice(rows, 10_000)):
-            posts.write_table(pa.Table.from_pylist([row for row in piece if isinstance(row, dict)], PARSED))
-            rejects.write_table(pa.Table.from_pylist([_reject(r) for r in piece if isinstance(r, BadRow)], _REJECTED))
-    return staged
+def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> list[Counts]:
+    """Store what is new in the batch, under the lock, and count it by file.
 
+    The `ingests` rows go last, and repeating any earlier step changes nothing, so a kill at any point is safe.
+    Afterwards each row of `staged.posts` has the source, id and hashes under which its post is stored.
+    """
+    files = file_history.recognise(warehouse, staged).with_columns(run_id=pl.lit(run_id))
+    if upgraded := upgraded_at(warehouse):
+        keep_identities(warehouse, staged, files, upgraded)
+    unread = files.lazy().join(warehouse.scan(INGESTS), on="delivery", how="anti", maintain_order="left").collect()
+    delete_partial_rows(warehouse, staged, unread)
+    file_history.record_snapshots(warehouse, staged, unread)
+    fresh = file_history.undelivered(warehouse, staged, unread)
+    changes = find_changes(warehouse, staged, fresh, upgraded)
+    staged.correct(*changes.corrections)
+    update_posts(warehouse, changes.updates)
+    _append_posts(warehouse, staged, changes.revisions, _with_date_order(staged, unread))
+    _append_rejects(warehouse, staged, unread)
+    file_history.record_rows(warehouse, fresh)
 
-def _reject(row: BadRow) -> dict[str, object]:
-    return row._replace(raw=row.raw[:RAW_LIMIT].encode(errors="replace").decode())._asdict()
-
-
-def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> Counts:
-    """Store what is new in `staged`. The `ingests` row goes last, and repeating any earlier step changes nothing."""
-    good, bad = (pq.read_metadata(path).num_rows for path in (staged.posts, staged.rejects))
-    if staged.delivery in deliveries(warehouse):
-        return Counts(good + bad, 0, good, bad)
-    now = datetime.now(UTC)
-    lineage = {"file": pl.lit(str(staged.file)), "ingested_at": pl.lit(now), "run_id": pl.lit(run_id)}
-    parsed, rejects = (pl.scan_parquet(path, glob=False) for path in (staged.posts, staged.rejects))
-    staged.snapshot.take_back_scraps(warehouse, parsed, rejects)
-    staged.snapshot.record(warehouse, now)
-    revisions = pl.concat(_new_revisions(*share) for share in _shares(warehouse, parsed, good))
-    created_at = _created_at(parsed, staged.file)
-    for start in range(0, good, PART_ROWS):
-        piece = parsed.slice(start, PART_ROWS).collect().with_row_index("row", start)
-        posts = piece.join(revisions.filter(pl.col("row").is_between(start, start + PART_ROWS)), on="row").sort("row")
-        posts = posts.with_columns(created_at=created_at, **lineage)
-        warehouse.append(POSTS, posts.select(POSTS.schema.names).to_arrow())
-    rejects = without_tombstoned(warehouse, rejects.with_columns(**lineage), REJECT)
-    rejects = rejects.join(warehouse.scan(REJECTS), on=REJECTS.key, how="anti")
-    warehouse.append(REJECTS, rejects.unique(REJECTS.key).sort("line").collect().to_arrow())
-    counts = Counts(good + bad, len(revisions), good - len(revisions), bad)
-    entry = pl.DataFrame([counts]).with_columns(delivery=pl.lit(staged.delivery), **lineage)
-    warehouse.append(INGESTS, entry.to_arrow())
+    new = staged.scan().join(changes.revisions.lazy(), on="row").group_by("delivery").len().collect()
+    posts = dict(new.iter_rows())
+    counts = [
+        Counts(each.rows, stored := posts.get(each.delivery, 0), each.rows - stored - each.rejects, each.rejects)
+        for each in staged.deliveries
+    ]
+    entries = files.hstack(pl.DataFrame(list(map(vars, counts)))).join(unread, on="delivery", how="semi")
+    warehouse.append(INGESTS, entries.sort("ingested_at").select(INGESTS.schema.names).to_arrow())
     return counts
 
 
-def _shares(warehouse: Warehouse, parsed: pl.LazyFrame, rows: int) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """The given rows and the stored revisions of the same posts, a share of the ids at a time."""
-    for ours in shares("post_id", rows):
-        given = without_tombstoned(
-            warehouse, parsed.select(CONTENT).with_row_index("row").filter(ours), POST, CONTENT
-        ).collect()
-        stored = warehouse.scan(POSTS).select(*CONTENT, "revision").filter(ours)
-        yield given.sort("row"), stored.join(given.lazy(), on=POST, how="semi").collect()
-
-
-def _new_revisions(given: pl.DataFrame, stored: pl.DataFrame) -> pl.DataFrame:
-    """The rows to store, with their revision: contents not seen before, and edits that go back to earlier contents."""
-    unseen = given.unique(CONTENT, keep="first", maintain_order=True).join(stored, on=CONTENT, how="anti").sort("row")
-    current = pl.concat([stored.sort("revision").select(CONTENT), unseen.select(CONTENT)]).unique(POST, keep="last")
-    reverted = given.unique(POST, keep="last").join(current, on=CONTENT, how="anti")
-    highest = stored.group_by(POST).agg(pl.col("revision").max())
-    rows = pl.concat([unseen, reverted]).join(highest, on=POST, how="left").sort("row")
-    return rows.select("row", pl.col("revision").fill_null(0) + pl.col("row").cum_count().over(POST))
-
-
-def _created_at(parsed: pl.LazyFrame, file: Path) -> pl.Expr:
-    """Let the file's other dates settle what 01/02/2024 means. If they do not, the time stays null."""
-    day, month, raw = pl.col("day_first"), pl.col("month_first"), pl.col("created_at_raw")
-    only_day, only_month = day.is_not_null() & month.is_null(), month.is_not_null() & day.is_null()
-    days, months = parsed.select(only_day.any(), only_month.any()).collect().row(0)
-    time = (day if days else month) if days != months else pl.when(day == month).then(day)
-    count, first = parsed.filter(raw.is_not_null() & time.is_null()).select(pl.len(), raw.first()).collect().row(0)
-    if count:
+def _with_date_order(staged: Staged, files: pl.DataFrame) -> pl.DataFrame:
+    """`files`, with whether each has dates that can only be read day first (`days`), and only month first."""
+    day, month = pl.col("day_first").is_not_null(), pl.col("month_first").is_not_null()
+    orders = staged.scan().group_by("delivery").agg(days=(day & ~month).any(), months=(month & ~day).any())
+    files = files.join(orders.collect(), on="delivery")
+    times = staged.scan().join(files.lazy(), on="delivery")
+    unread = times.filter(pl.col("created_at_raw").is_not_null(), _created_at().is_null()).group_by("file").len()
+    for file, count in unread.sort("len", descending=True).head(LISTED_FILES).collect().iter_rows():
         log.warning(
-            "%s: %d times such as %r are unreadable or ambiguous between day and month, so their created_at is null. "
-            "Write them as YYYY-MM-DD.",
-            *(file, count, first),
+            "%s: %d times are unreadable or ambiguous between day and month, so their created_at is null. "
+            "See them in created_at_raw, and write them as YYYY-MM-DD.",
+            *(file, count),
         )
-    return time
+    return files
+
+
+def _created_at() -> pl.Expr:
+    """The file's other dates settle what 01/02/2024 means. If they do not, the time is null."""
+    day, month, days, months = map(pl.col, ("day_first", "month_first", "days", "months"))
+    return pl.when(days == months).then(pl.when(day == month).then(day)).when(days).then(day).otherwise(month)
+
+
+def _append_posts(warehouse: Warehouse, staged: Staged, revisions: pl.DataFrame, files: pl.DataFrame) -> None:
+    """Append the rows that have a revision, in file order and in files of a bounded size."""
+    waiting = pl.DataFrame(POSTS.schema.empty_table())
+    for chunk in staged.chunks() if len(revisions) else ():
+        posts = chunk.join(revisions.filter(pl.col("row").is_between(chunk["row"].min(), chunk["row"].max())), on="row")
+        posts = posts.join(files, on="delivery").sort("row")
+        posts = posts.with_columns(created_at=_created_at()).select(waiting.columns).cast(waiting.schema)
+        if len(waiting) and (len(waiting) + len(posts) > PART_ROWS or waiting.estimated_size() > CHUNK_BYTES):
+            warehouse.append(POSTS, waiting.to_arrow())
+            waiting = waiting.clear()
+        waiting = waiting.vstack(posts)
+    warehouse.append(POSTS, waiting.to_arrow())
+
+
+def _append_rejects(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> None:
+    """Append those that are not stored for their file, under its present name or an earlier one, nor forgotten."""
+    stored = warehouse.scan(REJECTS)
+    by_file_id = stored.join(file_history.past_deliveries(warehouse), on="ingested_at")
+    rejects = (
+        pl.scan_parquet(staged.rejects, glob=False)
+        .join(files.lazy(), on="delivery")
+        .join(stored, on=REJECTS.key, how="anti")
+        .join(by_file_id, on=["file_id", "line", "raw"], how="anti")
+    )
+    rejects = without_forgotten(warehouse, without_tombstoned(warehouse, rejects, REJECT))
+    rejects = rejects.unique(REJECTS.key).sort("ingested_at", "line").select(REJECTS.schema.names)
+    warehouse.append(REJECTS, rejects.collect().to_arrow())

@@ -1,4 +1,4 @@
-"""Takes posts out of the tables, and keeps files from bringing them back."""
+"""Tombstones: the markers that keep files from bringing back what was forgotten or has expired."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST
-from uncloak.warehouse.tables.crawl import POSTS, TOMBSTONES
+from uncloak.warehouse.tables.crawl import ALIASES, POSTS, TOMBSTONES
 
 # The columns that a tombstone can stand for.
 CONTENT = [*POST, "content_hash"]
@@ -19,7 +19,12 @@ REJECT = ["raw"]
 
 
 def add_tombstones(warehouse: Warehouse, rows: pl.DataFrame, columns: Sequence[str]) -> None:
-    keys = rows.lazy().select(key=_key(columns)).unique().join(warehouse.scan(TOMBSTONES), on="key", how="anti")
+    """Keep rows with the same values in these columns from being ingested. A post's alias is kept out with it."""
+    named = rows.lazy().select(columns)
+    if list(columns) == POST:
+        aliases = warehouse.scan(ALIASES).join(named, on=POST, how="semi")
+        named = pl.concat([named, aliases.select(source="alias_source", post_id="alias_id")])
+    keys = named.select(key=_key(columns)).unique().join(warehouse.scan(TOMBSTONES), on="key", how="anti")
     warehouse.append(TOMBSTONES, keys.with_columns(removed_at=datetime.now(UTC)).collect().to_arrow())
 
 
@@ -27,13 +32,13 @@ def without_tombstoned(warehouse: Warehouse, rows: pl.LazyFrame, *column_sets: S
     """The rows that have no tombstone under any of the sets of columns."""
     for columns in column_sets if warehouse.files(TOMBSTONES) else ():
         keyed = rows.with_columns(key=_key(columns)).collect().lazy()
-        buried = warehouse.scan(TOMBSTONES).join(keyed, on="key", how="semi")  # Holds only the few in memory.
-        rows = keyed.join(buried, on="key", how="anti").drop("key")
+        found = warehouse.scan(TOMBSTONES).join(keyed, on="key", how="semi")  # Holds only the few in memory.
+        rows = keyed.join(found, on="key", how="anti").drop("key")
     return rows
 
 
 def _key(columns: Sequence[str]) -> pl.Expr:
-    """Not polars' own hash, which may change with its version."""
+    """A row's key in `tombstones`. It is not polars' own hash, which may change with its version."""
     joined = pl.concat_str(columns, separator="\0")
     return joined.map_batches(
         lambda texts: pl.Series(list(map(text_fingerprint, texts)), dtype=pl.String), pl.String, is_elementwise=True

@@ -1,6 +1,6 @@
 """Every table. To add columns to one, make them nullable and raise its version: the store migrates it."""
 
-from uncloak.warehouse.tables.crawl import INGESTS, POSTS, REJECTS, SNAPSHOTS, TOMBSTONES
+from uncloak.warehouse.tables.crawl import ALIASES, FILE_ROWS, INGESTS, POSTS, REJECTS, SNAPSHOTS, TOMBSTONES
 from uncloak.warehouse.tables.review import PROPOSALS, REVIEW_SHEETS, REVIEWS, TERM_DECISIONS
 from uncloak.warehouse.tables.scores import CHAMPIONS, NIGHTS, SCORES
 from uncloak.warehouse.tables.training import FEATURES, GLYPHS, LEXICONS, SPLITS, VARIANTS
@@ -10,6 +10,8 @@ APPENDED = (
     REJECTS,
     INGESTS,
     SNAPSHOTS,
+    FILE_ROWS,
+    ALIASES,
     TOMBSTONES,
     SCORES,
     CHAMPIONS,

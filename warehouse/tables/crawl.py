@@ -12,8 +12,9 @@ from uncloak.warehouse.tables.columns import (
     TIME,
 )
 
-_FILE = Column("file", TEXT, "Absolute path of the input file.")
-_INGESTED_AT = Column("ingested_at", TIME, "When the file was read.")
+_FILE = Column("file", TEXT, "The input file: `inbox/` and its path there, or else its absolute path.")
+_INGESTED_AT = Column("ingested_at", TIME, "When the file was read. The rows of one delivery share it.")
+
 POSTS = TableSpec(
     "posts",
     2,
@@ -57,10 +58,10 @@ REJECTS = TableSpec(
 INGESTS = TableSpec(
     "ingests",
     1,
-    "One row per file read, written after its posts. `rows` = `posts` + `duplicates` + `rejects`.",
+    "One row per delivery (a file at one read), written last. `rows` = `posts` + `duplicates` + `rejects`.",
     ("delivery",),
     (
-        Column("delivery", TEXT, "Fingerprint of the file's path, size and modification time, and the options."),
+        Column("delivery", TEXT, "Fingerprint of the file's name, size and modification time, and how it was read."),
         _FILE,
         Column("rows", pa.int64(), "Rows in the file, not counting blank ones and headers."),
         Column("posts", pa.int64(), "Rows that were new or edited posts."),
@@ -70,22 +71,45 @@ INGESTS = TableSpec(
         RUN_ID,
     ),
 )
-
-
 SNAPSHOTS = TableSpec(
     "snapshots",
-    1,
-    "What each input file held when it was read, written before its posts. It shows whether the file has only grown.",
+    2,
+    "The bytes of each delivery, written before its posts. They show whether a file has grown or was renamed.",
     ("reading", "ingested_at"),
     (
-        Column("reading", TEXT, "Fingerprint of the file's path and the options."),
+        Column("reading", TEXT, "Fingerprint of the options and export profiles with which the file was read."),
         Column("size", pa.int64(), "Its size in bytes."),
         Column("sha256", TEXT, "The digest of those bytes."),
-        Column("ingested_at", TIME, "As on the posts and rejects of that reading."),
+        _INGESTED_AT,
+        Column("file_id", TEXT, "Shared by a file's deliveries, whatever its name. Null before 0.4.", nullable=True),
+        Column("file", TEXT, "Its name, as in `ingests`. Null before 0.4.", nullable=True),
+        Column("modified_ns", pa.int64(), "Its modification time, in Unix nanoseconds.", nullable=True),
+        Column("first_row", pa.int64(), "The `row_hash` of its first post.", nullable=True),
     ),
 )
-
-
+FILE_ROWS = TableSpec(
+    "file_rows",
+    1,
+    "The rows that each file held at its last delivery. They make no revision when it delivers them again.",
+    ("file_id", "row_hash", "occurrence"),
+    (
+        Column("file_id", TEXT, "The file; joins to `snapshots`."),
+        Column("row_hash", pa.int64(), "Hash of the row's source, id, text, biography, time and given language."),
+        Column("occurrence", pa.uint32(), "Counts the file's identical rows, from 1."),
+    ),
+)
+ALIASES = TableSpec(
+    "aliases",
+    1,
+    "Posts that a release before 0.4 stored under another source or id than today's export profiles give them.",
+    ("source", "post_id"),
+    (
+        Column("source", TEXT, "The source under which the post is stored."),
+        Column("post_id", TEXT, "The id under which it is stored."),
+        Column("alias_source", TEXT, "Its source by today's profiles."),
+        Column("alias_id", TEXT, "Its id by today's profiles."),
+    ),
+)
 TOMBSTONES = TableSpec(
     "tombstones",
     1,

@@ -1,0 +1,98 @@
+"""An inbox that an earlier release ingested is read under today's export profiles."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+import pytest
+
+from support.releases import RELEASES, recorded, unpack
+from support.stored import deliver, ingest, no_grace, stored, write  # noqa: F401
+from uncloak.warehouse.crawl.aliases import with_stored_identity
+from uncloak.warehouse.crawl.inbox import input_files
+from uncloak.warehouse.crawl.tombstones import add_tombstones, remove_rows
+from uncloak.warehouse.current import current_posts
+from uncloak.warehouse.maintenance.retention import expire
+from uncloak.warehouse.tables.columns import INPUT, POST
+from uncloak.warehouse.tables.crawl import REJECTS
+
+TWEET, WEIBO = "1800000000000000002", "5200000000000002"
+
+
+def old_home(warehouse, release="0.3.1"):
+    """Restore the release's home. Returns its inbox's files, newest first, as if a copy had mixed up their times."""
+    unpack(release, warehouse.home.root)
+    return input_files([warehouse.home.inbox])[::-1]
+
+
+def current(warehouse, post_id):
+    return current_posts(warehouse).filter(post_id=post_id).collect().row(0, named=True)
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_same_posts_stay_once_each(warehouse, release):
+    files, columns = old_home(warehouse, release), (*INPUT, "revision", "text", "content_hash")
+    before = stored(warehouse, *columns)
+    for _ in range(2):
+        counts = ingest(warehouse, *(write(file, file.read_bytes()) for file in files), route=lambda *_: "und")
+        assert (counts.posts, counts.rejects) == (0, 1)
+        assert stored(warehouse, *columns) == before
+    assert len(stored(warehouse, "line", spec=REJECTS)) == 1
+    assert not set(recorded(release)["forgotten"]) & {post_id for _, post_id, *_ in before}
+    tweet = current(warehouse, TWEET)
+    assert (tweet["source"], tweet["thread"], tweet["parent"]) == ("Twitter Web App", *["1800000000000000001"] * 2)
+    assert tweet["author"] in ("902", "user2")
+    assert tweet["url"].endswith(TWEET)
+
+
+@pytest.mark.parametrize("name", ["forum-1.csv", "renamed.csv"])
+def test_an_old_file_undoes_no_edit_until_it_has_the_row_anew(warehouse, name):
+    old_home(warehouse)
+    file = (warehouse.home.inbox / "forum-1.csv").rename(warehouse.home.inbox / name)
+    content = file.read_text()
+    (harmless,) = (line for line in content.splitlines(keepends=True) if line.startswith("f18"))
+    assert deliver(warehouse, file, content).posts == 0
+    assert deliver(warehouse, file, content + harmless).posts == 1
+    assert current(warehouse, "f18")["text"] in harmless
+
+
+def test_rows_appended_before_the_upgrade_count(warehouse):
+    old_home(warehouse)
+    file = warehouse.home.inbox / "forum-1.csv"
+    content = file.read_text()
+    (harmless,) = (line for line in content.splitlines(keepends=True) if line.startswith("f18"))
+    assert deliver(warehouse, file, f"{content}{harmless}f21,2026-03-03,edited\n").posts == 2
+
+
+def test_a_later_edit_is_a_revision_of_the_stored_post_and_forget_reaches_it(warehouse):
+    old_home(warehouse)
+    export = (warehouse.home.inbox / "weibo/4242.json").read_text()
+    file = warehouse.home.inbox / "weibo/later.json"
+    assert deliver(warehouse, file, export.replace("我看楼主是沸物啊", "改过了")).posts == 1
+    post = current(warehouse, WEIBO)
+    assert (post["source"], post["revision"], post["text"]) == ("HUAWEI Mate 60", 2, "改过了")
+
+    named = with_stored_identity(warehouse, pl.LazyFrame({"source": ["weibo"], "post_id": [WEIBO]})).collect()
+    with warehouse.lock():
+        add_tombstones(warehouse, named, POST)
+        assert remove_rows(warehouse, named)["posts"] == 2
+    plain = json.dumps({"source": "weibo", "id": WEIBO, "text": "又改了"})
+    assert deliver(warehouse, file.with_suffix(".jsonl"), plain).posts == 0
+
+
+def test_nothing_forgotten_or_expired_comes_back(warehouse):
+    files = old_home(warehouse)
+    with warehouse.lock():
+        expire(warehouse, datetime.now(UTC) + timedelta(days=36_500))
+    reviewed = stored(warehouse, *INPUT)
+    assert ingest(warehouse, *files, route=lambda *_: "und").posts == 0
+    copies = [write(file.with_stem(f"{file.stem}-copy"), file.read_bytes()) for file in files[::-1]]
+    assert ingest(warehouse, *copies, route=lambda *_: "und").posts == 0
+    assert stored(warehouse, *INPUT) == reviewed
+
+
+def test_only_a_post_that_no_model_has_read_gets_todays_language(warehouse):
+    files = old_home(warehouse)
+    before = dict(stored(warehouse, "text", "lang"))
+    assert ingest(warehouse, *files, route=lambda text, tag: tag or ("zh" if text else "und")).posts == 0
+    assert dict(stored(warehouse, "text", "lang")) == before | {"Der Zug kommt später": "zh"}
