@@ -55,7 +55,7 @@ class Language:
 
     # Guards
     is_everyday: Callable[[str, int, int, Entry], bool] = lambda text, start, end, entry: False
-    """Whether `text[start:end]`, which looks like the entry in disguise, is an ordinary word."""
+    """Whether `text[start:end]`, which matches the entry plainly or in disguise, is an ordinary word there."""
     drops_accents: bool = False
     """Whether whole posts are often typed without their accents."""
     has_double_letters: bool = True

@@ -1,7 +1,6 @@
 """Decides whether a stretch that is spelled or sounds like a term is that term in disguise, and names the disguise."""
 
 import math
-import unicodedata
 from functools import lru_cache
 from itertools import groupby
 
@@ -9,8 +8,9 @@ import regex
 
 from uncloak.features.lang.en.language import EVERYDAY_SPELLING
 from uncloak.features.lang.languages import language
+from uncloak.features.lang.zh.tables import WORD_CONTEXT
 from uncloak.features.matching.spellings import Speller
-from uncloak.features.text.letters import HAN, INVISIBLE, without_accents
+from uncloak.features.text.letters import HAN, INVISIBLE, normal_form, without_accents
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 
@@ -18,8 +18,15 @@ SURPRISE = {"homophone": 11.5, "near_homophone": 20.0, "look_alike": 19.0, "spli
 """How unlikely a stretch must be as everyday Chinese, in nats, before it is read as a disguise of this kind."""
 EVERYDAY_WORD = 30
 """A word that jieba counts this often is never one."""
+COMMON_CHARACTER = 15_000
+"""A character that jieba counts this often as a word by itself is a common one."""
+ATTESTED = 2
+"""With this many hateful training posts for a term, the harmless ones have shown which stretches are everyday."""
 CONTEXT = 3
 
+_FUNCTION_WORDS = frozenset(
+    "的地得了着过是不没都也就还又很太最更越吗吧呢啊嘛么个只些每这那啥我你他她它们和与被把给让在从到向比对有要能会可去来出吃说看想"
+)
 _CLAUSE = regex.compile(r"[,。!?;:、…()“”《》【】\"]|\. ")
 _WORD = regex.compile(r"[\p{L}\p{N}]+")
 _VIETNAMESE_LETTERS = regex.compile("[a-eg-ik-vxy]+")
@@ -31,33 +38,25 @@ _VIETNAMESE_ACCENT = regex.compile(r"đ|([a-z])([\u0300-\u0303\u0306\u0309\u031b
 class Guards:
     """The tests that a would-be disguise must pass. Their `text` is in NFKC and lower case."""
 
-    def __init__(self, speller: Speller) -> None:
-        self._chinese, self._shape = speller.chinese, speller.shape
+    def __init__(self, speller: Speller, version: int) -> None:
+        self._chinese, self._shape, self._version = speller.chinese, speller.shape, version
 
     def by_shape(
         self, text: str, start: int, end: int, entry: Entry, spelling: str, disguise: str | None
     ) -> str | None:
         """The disguise of `text[start:end]`, which has the shape of `spelling`; or None."""
         found = text[start:end]
-        if ("*" in spelling and "*" not in found) or not (
-            found.isalnum() or _holds_together(text, start, end, spelling)
-        ):
+        if "*" in spelling and "*" not in found:
+            return None
+        if not found.isalnum() and not _holds_together(text, start, end, spelling):
             return None
         bare, wanted = found.translate(self._shape), spelling.translate(self._shape)
         if HAN.search(entry.term):
-            if bare != wanted or (disguise and " " in found):
-                return None
-            if disguise == "initials" and not _initials(text, start, end, entry):
-                return None
-            if disguise in SURPRISE and HAN.search(found) and not self._unexpected(text, start, end, entry, disguise):
-                return None
-            if not disguise and not self._unexpected_at_edges(text, start, end):
-                return None
-        elif not _same_word(found, bare, wanted, entry.term, entry.lang) or _another_syllable(
-            text, start, end, wanted, entry
-        ):
-            return None
-        return disguise or self._difference(found, bare, entry.term)
+            passes = bare == wanted and self._is_chinese_disguise(text, start, end, entry, disguise)
+        else:
+            passes = _same_word(found, bare, wanted, entry.term, entry.lang)
+            passes = passes and not _another_syllable(text, start, end, wanted, entry)
+        return (disguise or self._difference(found, bare, entry.term)) if passes else None
 
     def by_sound(self, text: str, start: int, end: int, entry: Entry, disguise: str | None) -> str | None:
         """The disguise of `text[start:end]`, which sounds like the term, or nearly if `disguise` says so."""
@@ -75,30 +74,50 @@ class Guards:
         disguise = disguise or "homophone"
         return disguise if self._unexpected(text, start, end, entry, disguise) else None
 
+    def _is_chinese_disguise(self, text: str, start: int, end: int, entry: Entry, disguise: str | None) -> bool:
+        found = text[start:end]
+        if not disguise:
+            return self._unexpected_at_edges(text, start, end)
+        if " " in found or (disguise == "initials" and not _initials(text, start, end, entry)):
+            return False
+        return disguise not in SURPRISE or not HAN.search(found) or self._unexpected(text, start, end, entry, disguise)
+
     def _unexpected(self, text: str, start: int, end: int, entry: Entry, disguise: str) -> bool:
         """Whether the stretch is rare as everyday Chinese, alone and between its neighbours."""
-        found = self._chinese.simplified(text[start:end])
+        chinese = self._chinese
+        found = chinese.simplified(text[start:end])
         # A term that is often used is also often disguised, and one that shares characters is the likelier source.
         doubt = SURPRISE[disguise] - 0.5 * math.log1p(entry.hateful_count) - (not set(found).isdisjoint(entry.term))
-        rare = self._chinese.frequencies.get(found, 0) < EVERYDAY_WORD and self._chinese.surprise(found) > doubt
-        return rare and self._surprise_in_context(text, start, end) > doubt
+        if chinese.frequencies.get(found, 0) >= EVERYDAY_WORD or chinese.surprise(found) <= doubt:
+            return False
+        if self._version >= 3:
+            first = max(start - WORD_CONTEXT, 0)
+            text, start, end = chinese.simplified(text[first : end + WORD_CONTEXT]), start - first, end - first
+            if self._is_colloquial(text, start, end, entry):
+                return False
+        return self._surprise_in_context(text, start, end) > doubt
+
+    def _is_colloquial(self, text: str, start: int, end: int, entry: Entry) -> bool:
+        """Whether the stretch is a run of short everyday words, which jieba's counts of single words make look rare."""
+        found, counts = text[start:end], self._chinese.frequencies
+        all_common = all(counts.get(character, 0) >= COMMON_CHARACTER for character in found)
+        if all_common and found[0] in _FUNCTION_WORDS and set(found).isdisjoint(entry.term):
+            return True
+        if entry.hateful_count >= ATTESTED:
+            return False
+        stands_alone = self._chinese.word_ends_at(text, start) and self._chinese.word_ends_at(text, end)
+        return not stands_alone or not _FUNCTION_WORDS.isdisjoint(found)
 
     def _surprise_in_context(self, text: str, start: int, end: int) -> float:
         before, after = text[max(start - CONTEXT, 0) : start], text[end : end + CONTEXT]
-        return (
-            self._chinese.surprise(before + text[start:end] + after)
-            - self._chinese.surprise(before)
-            - self._chinese.surprise(after)
-        )
+        surprise = self._chinese.surprise
+        return surprise(before + text[start:end] + after) - surprise(before) - surprise(after)
 
     def _unexpected_at_edges(self, text: str, start: int, end: int) -> bool:
         """Whether neither end of the stretch belongs to a neighbouring word."""
         first = max(start - CONTEXT, 0)
-        around = self._chinese.simplified(text[first : end + CONTEXT])
-        return (
-            self._surprise_in_context(around, start - first, end - first)
-            > self._chinese.surprise(around[start - first : end - first]) - 1
-        )
+        around, start, end = self._chinese.simplified(text[first : end + CONTEXT]), start - first, end - first
+        return self._surprise_in_context(around, start, end) > self._chinese.surprise(around[start:end]) - 1
 
     def _difference(self, found: str, bare: str, term: str) -> str:
         if INVISIBLE.search(found):
@@ -161,5 +180,5 @@ def _another_syllable(text: str, start: int, end: int, wanted: str, entry: Entry
 
 
 def _accents(text: str) -> set[str]:
-    found = _VIETNAMESE_ACCENT.finditer(unicodedata.normalize("NFD", text))
+    found = _VIETNAMESE_ACCENT.finditer(normal_form("NFD", text))
     return {f"{match[1]}{mark}" for match in found for mark in match[2] or "đ"}

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from ahocorasick_rs import AhoCorasick
 
+from uncloak.features.lang.languages import language
 from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.matching.exact import Match, PhraseMatcher
@@ -18,7 +19,7 @@ class Matcher:
     def __init__(self, lexicon: Sequence[Entry], shapes: Shapes | None = None, pinned: Pinned | None = None) -> None:
         self._pinned = pinned = pinned or Pinned.current()
         self._phrases = PhraseMatcher(lexicon, pinned.chinese)
-        self._disguises = None if shapes is None else DisguiseMatcher(lexicon, shapes, pinned.chinese)
+        self._disguises = None if shapes is None else DisguiseMatcher(lexicon, shapes, pinned)
         allowed = [pinned.chinese.simplified(entry.term) for entry in lexicon if entry.form == "allowed"]
         self._allowed = AhoCorasick(allowed) if allowed else None
 
@@ -34,6 +35,11 @@ class Matcher:
         if self._disguises:
             for plain, disguised in zip(matches, self._disguises.matches([f.text for f in folded]), strict=True):
                 plain += disguised
+        if self._pinned.version >= 3:
+            for post, found in zip(folded, matches, strict=True):
+                found[:] = [
+                    m for m in found if not language(m.entry.lang).is_everyday(post.text, m.start, m.end, m.entry)
+                ]
         return [
             self.without_allowed(text, list(_hits(text, aligned, found))) if found else []
             for text, aligned, found in zip(texts, folded, matches, strict=True)

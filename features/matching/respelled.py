@@ -10,8 +10,8 @@ import regex
 from ahocorasick_rs import AhoCorasick
 
 from uncloak.features.channels.hsd_mask import worth_reporting
+from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.shapes import Shapes
-from uncloak.features.lang.zh.tables import ChineseTables
 from uncloak.features.matching.exact import Match, inside_spelled_words
 from uncloak.features.matching.guards import Guards
 from uncloak.features.matching.spellings import BREAK, Speller
@@ -56,12 +56,14 @@ class _Patterns:
 class DisguiseMatcher:
     """A finder of terms that are not spelled as listed."""
 
-    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes, chinese: ChineseTables) -> None:
-        self._speller = speller = Speller(chinese)
-        self._guards = Guards(speller)
+    def __init__(self, lexicon: Sequence[Entry], shapes: Shapes, pinned: Pinned) -> None:
+        self._speller = speller = Speller(pinned.chinese)
+        self._guards = Guards(speller, pinned.version)
         entries = [e for e in lexicon if e.form == "phrase" or (e.form == "syllable" and worth_reporting(e))]
         entries = [entry for entry in entries if any(map(str.isalpha, entry.term))]
         self._everyday = {entry.term for entry in lexicon if entry.form == "everyday"} | {e.term for e in entries}
+        # An everyday word that stands for a term is a disguise already. A disguise of it is one step too far.
+        entries = [entry for entry in entries if not (entry.ambiguous and entry.spelling_of)]
         self._shapes = _Patterns(
             (key, Pattern(entry, spelling, disguise))
             for entry in entries
@@ -88,8 +90,11 @@ class DisguiseMatcher:
                         name = self._guards.by_sound(*here, entry, hint)
                     else:
                         name = self._guards.by_shape(*here, entry, spelling, hint)
-                    if name:
-                        found[post].setdefault((start, end, entry.term), Match(*here[1:], entry, name))
+                    # A stretch names a term once, and not each of its listed spellings too.
+                    key = start, end, entry.spelling_of or entry.term
+                    earlier = found[post].get(key)
+                    if name and (not earlier or (earlier.entry.spelling_of and not entry.spelling_of)):
+                        found[post][key] = Match(*here[1:], entry, name)
         return [list(matches.values()) for matches in found]
 
     def _by_shape(self, text: str, inside: Array) -> Candidates:

@@ -1,6 +1,7 @@
 """Matching through disguises, and making them."""
 
 import unicodedata
+from dataclasses import replace
 from functools import cache
 from random import Random
 
@@ -9,6 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from uncloak.features.augment.disguiser import Disguiser
+from uncloak.features.lang.gazetteer import read_gazetteer
+from uncloak.features.lang.languages import language
+from uncloak.features.lang.pinned import VERSION, Pinned
 from uncloak.features.lang.zh.shapes import build_shapes
 from uncloak.features.matching.matcher import Matcher
 from uncloak.lexicon_builder.build.everyday import everyday_words
@@ -87,6 +91,41 @@ def test_a_hit_names_term_and_disguise(text, found, term, disguise):
 )
 def test_everyday_words_are_not_hits(text):
     assert matcher().hits([text]) == [[]]
+
+
+@cache
+def gazetteer_matcher(lang, version=VERSION):
+    terms = read_gazetteer(language(lang).folder)
+    lexicon = [Entry(t.term, "phrase", lang, OWN, OWN, ambiguous=t.everyday, spelling_of=t.spelling_of) for t in terms]
+    return Matcher(lexicon, shapes(), replace(Pinned.current(), version=version))
+
+
+@pytest.mark.parametrize(
+    ("lang", "text"),
+    [
+        ("zh", "这趟车不出省"),
+        ("zh", "冰箱里还有吃的"),
+        ("zh", "他的粉絲罵了一天"),
+        ("zh", "起码比去年好"),
+        ("vi", "hen ban buoi chieu nhe"),
+        ("vi", "mẹ cho con đi học"),
+        ("vi", "nhớ mua cho cái áo nhé"),
+        ("vi", "về điii mà"),
+    ],
+)
+def test_colloquial_words_are_no_hits_but_old_versions_keep_theirs(lang, text):
+    assert gazetteer_matcher(lang).hits([text]) == [[]]
+    assert gazetteer_matcher(lang, 2).hits([text]) != [[]]
+
+
+def test_a_disguise_names_its_term_once():
+    lexicon = [Entry(term, "phrase", "zh", OWN, OWN, spelling_of="傻逼") for term in ("傻比", "沙比")]
+    assert [hit.term for hit in Matcher([*lexicon, *LEXICON], shapes()).hits(["真是煞笔"])[0]] == ["傻逼"]
+
+
+def test_an_allowed_phrase_covers_its_traditional_spelling():
+    lexicon = [Entry("垃圾", "phrase", "zh", OWN, OWN), Entry("垃圾处理", "allowed", "zh", OWN, OWN)]
+    assert [hit.start for hit in Matcher(lexicon).hits(["垃圾，垃圾處理"])[0]] == [0]
 
 
 def test_harmless_training_posts_teach_what_is_everyday():

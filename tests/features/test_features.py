@@ -1,3 +1,4 @@
+import time
 import unicodedata
 from dataclasses import astuple
 from functools import cache
@@ -9,6 +10,7 @@ from transformers import AutoTokenizer
 
 from uncloak.features.channels.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.featurizer import Featurizer
+from uncloak.features.lang.routing import detect_language
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.lang.zh.shapes import NO_SHAPES
 from uncloak.features.matching.matcher import Matcher
@@ -146,6 +148,28 @@ def test_the_mask_leaves_out_a_training_posts_own_labels(backbone):
     assert mask(spans["Đồ ngu"], mask="graded") == [0, 0, 0.5, 0]
     assert mask(spans["Đồ ngu"], mask="binary") == [0, 0, 1, 0]
     assert mask(spans["Đồ ngu"], mask="binary", mask_own_labels=True) == [0, 1, 1, 0]
+
+
+def test_an_allowed_phrase_covers_the_hsd(backbone):
+    lexicon = [Entry("chó", "syllable", "vi", "own", "MIT", hateful_count=5), phrase("nuôi chó", form="allowed")]
+    featurizer = featurizer_for(backbone["xlm_roberta"], FeatureSettings("syllable", mask="binary"), lexicon)
+    assert [hit.start for hit in featurizer(["Nuôi chó, đồ chó"])[1][0]] == [13]
+
+
+@pytest.mark.parametrize(("name", "unit"), [("bert", "token"), ("xlm_roberta", "syllable")])
+def test_combining_marks_take_linear_time(backbone, name, unit):
+    mask = "graded" if unit == "syllable" else "none"
+    settings = FeatureSettings(unit, lowercase=True, mask=mask, plain="letters", disguises=True, markup=True)
+    featurizer = featurizer_for(backbone[name], settings, [phrase("ngu")])
+
+    def seconds(marks):
+        text, start = "ngu" + "\u0301\u0323" * (marks // 2), time.process_time()
+        featurizer([text])
+        detect_language(text)
+        return time.process_time() - start
+
+    seconds(10)
+    assert seconds(40_000) < 20 * seconds(4_000)  # Quadratic time would be a hundredfold.
 
 
 @pytest.mark.parametrize(

@@ -59,7 +59,7 @@ def test_language(text, lang):
         ("The train to the coast is late again", "vi", "vi"),
         ("👍", "zh", "zh"),
         ("ma che sei", "it", "it"),
-        ("tu es un con", "fr", "fr"),
+        ("tu as un bon chat, mon ami", "fr", "fr"),
         ("สวัสดีครับ", "th", "th"),
     ],
 )

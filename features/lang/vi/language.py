@@ -9,6 +9,7 @@ import regex
 
 from uncloak.features.lang.disguises import DisguiseKind, Pieces
 from uncloak.features.lang.record import Evidence, Language
+from uncloak.features.lang.vi.guards import SYLLABLE, is_everyday
 from uncloak.features.lang.vi.teencode import chat_spellings
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.text.letters import without_accents
@@ -18,12 +19,6 @@ _WORD = re.compile(f"[{_LETTERS}][{_LETTERS}'’]*")
 _ONLY_VIETNAMESE = regex.compile(r"[đăơưĩũ\u1ea0-\u1ef9]")
 _STRETCH = regex.compile(r"(.)\1{2,}")
 
-# A Vietnamese syllable without its accents: an onset and one of the rhymes that the spelling allows.
-_SYLLABLE = regex.compile(
-    r"(?:ngh?|[cgknpt]h|tr|gi|qu|[bcdghklmnrstvx])?"
-    r"(?:(?:a|oa|ua)(?:[cimnoptuy]|ch|ng|nh)?|(?:e|oe|ue)(?:[cmnoptu]|ch|ng|nh)?|(?:i|uy)(?:[amnptu]|ch|nh)?"
-    r"|(?:ie|ye|uye)(?:[cmnptu]|ng)|(?:o|uo)(?:[cimnpt]|ng)?|uou|u(?:[cimnptu]|ng)?|y)"
-)
 # Chat abbreviations, which have no such shape.
 _TEENCODE = regex.compile(
     r"[a-z]{0,6}v[ck]*l+|vc|d[ck]*m+(?:[cdlnsv]{2,4})?|c[cl]+|cm[mn][rl]?|clm+"
@@ -53,7 +48,7 @@ def _weight(word: str) -> float:
     bare = without_accents(word)
     if _ENGLISH.fullmatch(word):
         return 0
-    if _SYLLABLE.fullmatch(bare):
+    if SYLLABLE.fullmatch(bare):
         return 1.5 if word != bare else 1 if len(word) > 2 else 0.5
     return 1 if _TEENCODE.fullmatch(word) else -1
 
@@ -85,6 +80,7 @@ VIETNAMESE = Language(
         "stretched": DisguiseKind(_stretched, 0.8),
     },
     spellings=_spellings,
+    is_everyday=is_everyday,
     drops_accents=True,
     has_double_letters=False,
 )

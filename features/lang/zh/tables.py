@@ -186,6 +186,8 @@ class ChineseTables:
 
     def word_ends_at(self, text: str, place: int) -> bool:
         """Whether the likeliest way to cut the text around `place` into words has a cut there."""
+        if place in (0, len(text)):
+            return True
         known, first = self.frequencies, max(place - WORD_CONTEXT, 0)
         around, place = text[first : place + WORD_CONTEXT], place - first
         if not any(around[start:end] in known for start in range(place) for end in range(place + 1, len(around) + 1)):
