@@ -38,7 +38,7 @@ def test_a_new_language_is_routed_trained_on_and_scored(backbone, settings, tmp_
     posts = [f"zup {' '.join(words)}" for words in product(("mi", "lo", "ka", "te", "grob"), repeat=3)]
     pl.DataFrame({"text": posts, "label": [int("grob" in post) for post in posts]}).write_csv(tmp_path / "toy.csv")
     (tmp_path / "terms.csv").write_text("term\ngrob\n")
-    overrides = ["lang=toy", "epochs=12", "fast.epochs=0", "disguise.copies=1", "disguise.share=0.1"]
+    overrides = ["lang=toy", "epochs=8", "fast.epochs=0", "disguise.copies=1", "disguise.share=0.1"]
     asked = request("zh-hate", backbone["bert"], *overrides, f'lexicon.files=["{tmp_path / "terms.csv"}"]')
     job = make_job(replace(asked, data=str(tmp_path / "toy.csv"), name="toy-hate"), settings, tmp_path / "job")
     assert "backwards" in {extra.kind for extra in read_extra_texts(job.variants)}
