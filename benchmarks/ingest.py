@@ -14,10 +14,12 @@ from pathlib import Path
 
 import polars as pl
 
-from uncloak.features.lang.routing import detect_language
-from uncloak.warehouse.crawl import ingest
+from uncloak.features.lang.routing import route
+from uncloak.warehouse.crawl.ingest import commit
 from uncloak.warehouse.crawl.parse import ReadOptions
+from uncloak.warehouse.crawl.staging import Reader, stage_files
 from uncloak.warehouse.datasets.corpora import load_corpus
+from uncloak.warehouse.files.profiles import BUILT_IN
 from uncloak.warehouse.home import Home
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
@@ -39,9 +41,12 @@ def write_comments(file: Path, posts: int) -> None:
 
 
 def measure(file: Path) -> str:
-    warehouse, started = Warehouse(Home(file.parent)), time.process_time()
+    """Ingest the file into a home beside it, and describe the cost."""
+    home, started = Home(file.parent), time.process_time()
+    warehouse = Warehouse(home)
+    (batch,), _ = stage_files([file], Reader(ReadOptions(), BUILT_IN, UTC, route, home.inbox), home.run_scratch)
     with warehouse.lock():
-        counts = ingest.commit(warehouse, ingest.stage(warehouse, file, ReadOptions(), UTC, detect_language), "run")
+        (counts,) = commit(warehouse, batch, "run")
     micros = 1e6 * (time.process_time() - started) / counts.rows
     return f"{counts}: {micros:.1f} µs of CPU a row, peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB"
 

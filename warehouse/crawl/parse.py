@@ -76,9 +76,6 @@ def parse_posts(
     path: Path, options: ReadOptions, zone: tzinfo, route: Route, profiles: Profiles = BUILT_IN
 ) -> Iterator[dict[str, Any] | BadRow]:
     """Yield a `PARSED` row or a reject for each post of the file, nested ones included, and log how it was read."""
-    if route.__code__.co_argcount == 1:  # Until every caller passes the row's tag.
-        detect: Any = route
-        route = lambda text, tag: tag or detect(text)  # noqa: E731
     with file_errors(path):
         entries = profiles.for_file(path)
     if skipping := next((entry for entry in entries if entry.skips_file), None):
