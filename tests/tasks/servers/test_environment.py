@@ -1,4 +1,4 @@
-"""Proxies, Prefect profiles, and who may talk to our servers."""
+"""Proxies, Prefect profiles, who may talk to our servers, and children that stop with their parent."""
 
 import hashlib
 import os
@@ -19,6 +19,7 @@ from websockets.sync.client import connect
 
 from support.servers import free_port, wait_for
 from uncloak.tasks.servers.environment import configure, port_is_open
+from uncloak.tasks.servers.process import PARENT
 from uncloak.warehouse.datasets.downloads import _download
 
 
@@ -125,3 +126,25 @@ def test_a_killed_command_takes_its_prefect_server_along(environment):
         assert port_is_open(port)
         command.kill()
     wait_for(lambda: not port_is_open(port), 60)
+
+
+def test_a_deployments_process_is_tuned_and_stops_with_its_parent():
+    program = (
+        "import gc, time, uncloak.flows; before = gc.get_threshold(); import uncloak.flows.worker;"
+        "print(gc.get_threshold() > before, flush=True); time.sleep(600)"
+    )
+    parent = ["sh", "-c", f'{PARENT}=$$ "$0" -c "$1" & wait', sys.executable, program]
+    with subprocess.Popen(parent, stdout=subprocess.PIPE, text=True) as up:
+        assert up.stdout.readline() == "True\n"
+        up.kill()
+        up.communicate(timeout=60)  # It returns once the child has closed the pipe too.
+
+
+def test_local_dask_serves_no_pages():
+    from distributed import LocalCluster
+
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "processes": False}
+    with LocalCluster(n_workers=1, scheduler_kwargs={"dashboard": False}, **local) as cluster:
+        for node in (cluster.scheduler, *cluster.workers.values()):
+            for page in ("health", "json/identity.json", "info/main/logs.html"):
+                assert httpx.get(f"http://127.0.0.1:{node.http_server.port}/{page}").status_code == 404
