@@ -10,12 +10,14 @@ from typing import Any
 import polars as pl
 
 from uncloak.warehouse.crawl.staging import INBOX, Delivery, Reader, Staged, digests
+from uncloak.warehouse.crawl.stored_posts import has_id
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.storage.store import SHARE_ROWS, Warehouse
-from uncloak.warehouse.tables.crawl import FILE_ROWS, INGESTS, SNAPSHOTS
+from uncloak.warehouse.tables.crawl import FILE_ROWS, INGESTS, POSTS, SNAPSHOTS
 
 Earlier = dict[str, Any]
 """A row of `past_deliveries`."""
+_Index = dict[object, list[Earlier]]
 
 _RECOGNISED = {
     "delivery": pl.String,
@@ -45,23 +47,24 @@ def past_deliveries(warehouse: Warehouse) -> pl.LazyFrame:
     )
 
 
-def recognise(warehouse: Warehouse, staged: Staged) -> pl.DataFrame:
+def recognise(warehouse: Warehouse, staged: Staged, upgraded: datetime | None) -> pl.DataFrame:
     """A row for each delivery of the batch, on how it stands to the same file's last one.
 
     `file_id`: the same as then. `legacy`: a release before 0.4 read it last. `unchanged`: it has the same bytes.
     `rehashed`: its rows may be missing from `file_rows`, as it is a copy or is read in another way.
     `old_rows`: if it has only grown, how many posts it had. `ingested_at`: now, and distinct for each.
     """
-    index, unclaimed = _last_deliveries(warehouse, staged)
+    index = _last_deliveries(warehouse, staged, upgraded)
+    claimed: set[str] = set()
     found: dict[str, Earlier] = {}
     # A rotated log's history goes to the file that has its bytes, not to the one that has its name.
     for matches in (_continued, _renamed, _replaced):
         for delivery in staged.deliveries:
             if delivery.delivery not in found:
-                free = (each for each in matches(delivery, index, staged.reader) if each["file_id"] in unclaimed)
+                free = (each for each in matches(delivery, index, staged.reader) if each["file_id"] not in claimed)
                 if earlier := next(free, None):
                     found[delivery.delivery] = earlier
-                    unclaimed.remove(earlier["file_id"])
+                    claimed.add(earlier["file_id"])
 
     now, rows = datetime.now(UTC), []
     for delivery in staged.deliveries:
@@ -85,38 +88,52 @@ def recognise(warehouse: Warehouse, staged: Staged) -> pl.DataFrame:
     return pl.DataFrame(rows, _RECOGNISED).with_columns(ingested_at=times)
 
 
-def _last_deliveries(warehouse: Warehouse, staged: Staged) -> tuple[dict[object, list[Earlier]], set[str]]:
+def _last_deliveries(warehouse: Warehouse, staged: Staged, upgraded: datetime | None) -> _Index:
     """The last delivery of each file that may be in the batch, newest first by name, by digest and by first row."""
     legacy_name = pl.col("file").str.replace(f"^{pl.escape_regex(str(staged.reader.inbox))}/|^.*/{INBOX}", INBOX)
     last = past_deliveries(warehouse).sort("ingested_at", descending=True).unique("file_id", keep="first")
     last = last.with_columns(file=pl.when("legacy").then(legacy_name).otherwise("file"))
+    if upgraded:
+        last = last.update(_legacy_first_rows(warehouse, staged, upgraded), on="file_id")
     keys = ("file", "sha256", "first_row")
     given = {key: [value for each in staged.deliveries if (value := getattr(each, key))] for key in keys}
     related = last.filter(pl.any_horizontal(pl.col(key).is_in(values) for key, values in given.items() if values))
     rows = related.sort("ingested_at", descending=True).collect().to_dicts()
-    index = defaultdict(list)
+    index: _Index = defaultdict(list)
     for row in rows:
         for value in filter(None, map(row.get, keys)):
             index[value].append(row)
-    return index, {row["file_id"] for row in rows}
+    return index
 
 
-def _continued(delivery: Delivery, index: dict[object, list[Earlier]], _: Reader) -> Iterator[Earlier]:
+def _legacy_first_rows(warehouse: Warehouse, staged: Staged, upgraded: datetime) -> pl.LazyFrame:
+    """Stand-ins for the `first_row` of legacy files: that of a staged file which begins with one of their posts."""
+    firsts = staged.scan().filter(pl.col("delivery").is_first_distinct())
+    heads = firsts.select(post_id=pl.coalesce("former_id", "post_id"), first_row="row_hash").collect()
+    posts = warehouse.scan(POSTS).filter(has_id(heads["post_id"]), pl.col("ingested_at") < upgraded)
+    return posts.join(heads.lazy(), on="post_id").select(file_id="file", first_row="first_row").unique("file_id")
+
+
+def _continued(delivery: Delivery, index: _Index, _: Reader) -> Iterator[Earlier]:
     """Files with its name, whose bytes it still begins with."""
     return (earlier for earlier in index[delivery.file] if _begins_with(delivery.path, earlier))
 
 
-def _renamed(delivery: Delivery, index: dict[object, list[Earlier]], reader: Reader) -> Iterator[Earlier]:
+def _renamed(delivery: Delivery, index: _Index, reader: Reader) -> Iterator[Earlier]:
     """Files that have left their place, and that it equals, continues or is the compressed form of."""
     for earlier in index[delivery.sha256] + index[delivery.first_row]:
         compressed = earlier["modified_ns"] == delivery.modified_ns or delivery.file.startswith(earlier["file"] + ".")
-        if compressed or _begins_with(delivery.path, earlier):
+        old_place = reader.path(earlier["file"])
+        if earlier["sha256"]:
+            is_same = compressed or _begins_with(delivery.path, earlier)
             moved_inbox = earlier["legacy"] and not earlier["file"].startswith(INBOX)
-            if moved_inbox or not _begins_with(reader.path(earlier["file"]), earlier):
+            if is_same and (moved_inbox or not _begins_with(old_place, earlier)):
                 yield earlier
+        elif delivery.rows >= earlier["rows"] and not old_place.exists():
+            yield earlier
 
 
-def _replaced(delivery: Delivery, index: dict[object, list[Earlier]], _: Reader) -> Iterator[Earlier]:
+def _replaced(delivery: Delivery, index: _Index, _: Reader) -> Iterator[Earlier]:
     """Files with its name."""
     return iter(index[delivery.file])
 

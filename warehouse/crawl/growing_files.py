@@ -21,15 +21,15 @@ log = logging.getLogger(__name__)
 
 def delete_partial_rows(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> None:
     """Delete the partial rows that the batch's files left, with their scores. `files` is what `recognise` returned."""
-    shorter = _shorter_deliveries(warehouse, staged, files).lazy()
-    if shorter.collect().is_empty():
+    shorter = _shorter_deliveries(warehouse, staged, files)
+    if shorter.is_empty():
         return
     row = pl.struct("delivery", *POST, "text", "bio", "created_at_raw").hash()  # Eight bytes a row bound the memory.
     found = staged.select(lambda chunk: chunk.select(row)).to_series()
-    earlier = pl.col("ingested_at").is_in(shorter.collect()["ingested_at"].implode())
+    earlier = pl.col("ingested_at").is_in(shorter["ingested_at"].implode())
 
     def partial(posts: pl.LazyFrame) -> pl.LazyFrame:
-        missing = posts.join(shorter, on="ingested_at").filter(~row.is_in(found.implode()))
+        missing = posts.join(shorter.lazy(), on="ingested_at").filter(~row.is_in(found.implode()))
         return missing.select(*POSTS.key, pl.concat_list("input_hash", "content_hash"))
 
     if len(cut := query_texts(warehouse, earlier, partial)):
@@ -40,17 +40,18 @@ def delete_partial_rows(warehouse: Warehouse, staged: Staged, files: pl.DataFram
     rejects = pl.scan_parquet(staged.rejects, glob=False)
     warehouse.delete(
         REJECTS.name,
-        lambda stored: stored.join(shorter, on="ingested_at").join(rejects, on=["delivery", "line", "raw"], how="anti"),
+        lambda stored: stored.join(shorter.lazy(), on="ingested_at").join(
+            rejects, on=["delivery", "line", "raw"], how="anti"
+        ),
     )
 
 
 def _shorter_deliveries(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> pl.DataFrame:
     """For each `delivery`, the `ingested_at` of earlier ones that were read alike and whose bytes it continues."""
     snapshots = warehouse.scan(SNAPSHOTS).filter(reading=staged.reader.reading)
-    # A delivery that a kill interrupted may have another `file_id`.
-    related = pl.concat(snapshots.join(files.lazy().select(key, "delivery"), on=key) for key in ("file_id", "file"))
+    related = snapshots.join(files.lazy().select("file", "delivery"), on="file")  # A new name may mean a new profile.
     deliveries, continued = {each.delivery: each for each in staged.deliveries}, []
-    for (name,), earlier in related.unique("ingested_at").collect().group_by("delivery"):
+    for (name,), earlier in related.collect().group_by("delivery"):
         delivery = deliveries[name]
         if rows := earlier.filter(pl.col("size") < delivery.size).to_dicts():
             with suppress(OSError):  # The file has gone since it was parsed.

@@ -52,8 +52,9 @@ def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> list[Counts]:
     The `ingests` rows go last, and repeating any earlier step changes nothing, so a kill at any point is safe.
     Afterwards each row of `staged.posts` has the source, id and hashes under which its post is stored.
     """
-    files = file_history.recognise(warehouse, staged).with_columns(run_id=pl.lit(run_id))
-    if upgraded := upgraded_at(warehouse):
+    upgraded = upgraded_at(warehouse)
+    files = file_history.recognise(warehouse, staged, upgraded).with_columns(run_id=pl.lit(run_id))
+    if upgraded:
         keep_identities(warehouse, staged, files, upgraded)
     unread = files.lazy().join(warehouse.scan(INGESTS), on="delivery", how="anti", maintain_order="left").collect()
     delete_partial_rows(warehouse, staged, unread)

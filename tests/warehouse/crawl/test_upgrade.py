@@ -1,7 +1,9 @@
 """An inbox that an earlier release ingested is read under today's export profiles."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
+from functools import cache, partial
 
 import polars as pl
 import pytest
@@ -19,9 +21,20 @@ from uncloak.warehouse.tables.crawl import REJECTS
 TWEET, WEIBO = "1800000000000000002", "5200000000000002"
 
 
-def old_home(warehouse, release="0.3.1"):
-    """Restore the release's home. Returns its inbox's files, newest first, as if a copy had mixed up their times."""
-    unpack(release, warehouse.home.root)
+@cache
+def unpacked(release, folder):
+    return unpack(release, folder / release)
+
+
+@pytest.fixture
+def old_home(warehouse, tmp_path_factory):
+    """Restores a release's home. Returns its inbox's files, newest first, as if a copy had mixed up their times."""
+    return partial(restore, warehouse, tmp_path_factory.getbasetemp())
+
+
+def restore(warehouse, folder, release="0.3.1"):
+    for part in ("inbox", "warehouse"):
+        shutil.copytree(unpacked(release, folder) / part, warehouse.home.root / part)
     return input_files([warehouse.home.inbox])[::-1]
 
 
@@ -30,8 +43,8 @@ def current(warehouse, post_id):
 
 
 @pytest.mark.parametrize("release", RELEASES)
-def test_the_same_posts_stay_once_each(warehouse, release):
-    files, columns = old_home(warehouse, release), (*INPUT, "revision", "text", "content_hash")
+def test_the_same_posts_stay_once_each(warehouse, old_home, release):
+    files, columns = old_home(release), (*INPUT, "revision", "text", "content_hash")
     before = stored(warehouse, *columns)
     for _ in range(2):
         counts = ingest(warehouse, *(write(file, file.read_bytes()) for file in files), route=lambda *_: "und")
@@ -45,27 +58,27 @@ def test_the_same_posts_stay_once_each(warehouse, release):
     assert tweet["url"].endswith(TWEET)
 
 
-@pytest.mark.parametrize("name", ["forum-1.csv", "renamed.csv"])
-def test_an_old_file_undoes_no_edit_until_it_has_the_row_anew(warehouse, name):
-    old_home(warehouse)
+@pytest.mark.parametrize(("release", "name"), [("0.3.1", "forum-1.csv"), ("0.3.1", "old.csv"), ("0.1.0", "old.csv")])
+def test_an_old_file_undoes_no_edit_until_it_has_the_row_anew(warehouse, old_home, release, name):
+    old_home(release)
     file = (warehouse.home.inbox / "forum-1.csv").rename(warehouse.home.inbox / name)
-    content = file.read_text()
+    content = file.read_text() + "late,,a late post\n"
     (harmless,) = (line for line in content.splitlines(keepends=True) if line.startswith("f18"))
-    assert deliver(warehouse, file, content).posts == 0
+    assert deliver(warehouse, file, content).posts == 1
     assert deliver(warehouse, file, content + harmless).posts == 1
     assert current(warehouse, "f18")["text"] in harmless
 
 
-def test_rows_appended_before_the_upgrade_count(warehouse):
-    old_home(warehouse)
+def test_rows_appended_before_the_upgrade_count(warehouse, old_home):
+    old_home()
     file = warehouse.home.inbox / "forum-1.csv"
     content = file.read_text()
     (harmless,) = (line for line in content.splitlines(keepends=True) if line.startswith("f18"))
     assert deliver(warehouse, file, f"{content}{harmless}f21,2026-03-03,edited\n").posts == 2
 
 
-def test_a_later_edit_is_a_revision_of_the_stored_post_and_forget_reaches_it(warehouse):
-    old_home(warehouse)
+def test_a_later_edit_is_a_revision_of_the_stored_post_and_forget_reaches_it(warehouse, old_home):
+    old_home()
     export = (warehouse.home.inbox / "weibo/4242.json").read_text()
     file = warehouse.home.inbox / "weibo/later.json"
     assert deliver(warehouse, file, export.replace("我看楼主是沸物啊", "改过了")).posts == 1
@@ -80,8 +93,8 @@ def test_a_later_edit_is_a_revision_of_the_stored_post_and_forget_reaches_it(war
     assert deliver(warehouse, file.with_suffix(".jsonl"), plain).posts == 0
 
 
-def test_nothing_forgotten_or_expired_comes_back(warehouse):
-    files = old_home(warehouse)
+def test_nothing_forgotten_or_expired_comes_back(warehouse, old_home):
+    files = old_home()
     with warehouse.lock():
         expire(warehouse, datetime.now(UTC) + timedelta(days=36_500))
     reviewed = stored(warehouse, *INPUT)
@@ -91,8 +104,19 @@ def test_nothing_forgotten_or_expired_comes_back(warehouse):
     assert stored(warehouse, *INPUT) == reviewed
 
 
-def test_only_a_post_that_no_model_has_read_gets_todays_language(warehouse):
-    files = old_home(warehouse)
+def test_only_a_post_that_no_model_has_read_gets_todays_language(warehouse, old_home):
+    files = old_home()
     before = dict(stored(warehouse, "text", "lang"))
     assert ingest(warehouse, *files, route=lambda text, tag: tag or ("zh" if text else "und")).posts == 0
     assert dict(stored(warehouse, "text", "lang")) == before | {"Der Zug kommt später": "zh"}
+
+
+def test_comments_that_were_stored_under_their_threads_id_come_apart(warehouse):
+    file = warehouse.home.inbox / "a.csv"
+    deliver(warehouse, file, "post_id,commentId,content\n7,1,first\n7,2,second\n", id_column="post_id")
+    shutil.rmtree(warehouse.root / "snapshots")  # Release 0.1 had neither table.
+    shutil.rmtree(warehouse.root / "file_rows")
+    assert deliver(warehouse, file, file.read_text() + "7,3,third\n").posts == 2
+    assert deliver(warehouse, file, file.read_text() + "7,2,edited\n").posts == 1
+    texts = dict(current_posts(warehouse).select("post_id", "text").collect().rows())
+    assert texts == {"1": "first", "7": "edited", "3": "third"}
