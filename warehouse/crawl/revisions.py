@@ -45,7 +45,7 @@ def find_changes(warehouse: Warehouse, staged: Staged, fresh: pl.DataFrame, upgr
         if len(stored):
             differing = given.join(stored, on=CONTENT, how="anti").join(stored, on=POST, how="semi")
             twins = _stored_twins(warehouse, staged, differing, legacy)
-            rerouted = _rerouted(warehouse, twins)
+            rerouted = _rerouted(twins)
             updates += [rerouted, _new_details(rows, posts)]
             stored = stored.update(rerouted, on=REVISION)
             corrections.append(twins.select("row", *REVISION, *_LANGUAGE).update(rerouted, on=REVISION).drop(REVISION))
@@ -60,10 +60,10 @@ def _stored_twins(warehouse: Warehouse, staged: Staged, rows: pl.DataFrame, lega
     """For each of the rows that differs from a stored revision only in how it was read, the latest such revision.
 
     The row's own values end in `_given`. A language that `--lang` or the file newly gives is an edit; a detected one
-    is not.
+    is not. So are words of the current revision that no model has read, such as a title, unless it was reviewed.
     """
     wanted = pl.col("row").is_in(rows["row"].implode())
-    columns = [pl.col(*POST, *_LANGUAGE), _WORDING.alias("wording")]
+    columns = [pl.col(*POST, *_LANGUAGE), _WORDING.alias("wording"), pl.col("text").str.len_chars().alias("length")]
     former = pl.struct(text=FORMER_TEXT, bio=FORMER_BIO).hash()
     chunks = staged.chunks() if len(rows) else [staged.scan().head(0).collect()]
     given = pl.concat(chunk.filter(wanted).select("row", *columns, former=former) for chunk in chunks)
@@ -73,15 +73,25 @@ def _stored_twins(warehouse: Warehouse, staged: Staged, rows: pl.DataFrame, lega
     reread = pl.col("legacy") & (not staged.reader.options.lang)
     same = (pl.col("wording") == pl.col("wording_given")) & (pl.col("lang_detected_given") | reread)
     formerly_same = (pl.col("wording") == pl.col("former")) & reread
+    reviewed, scored = (
+        table.filter(has_id(rows["post_id"])).select(pl.struct(POST)).collect().to_series().implode()
+        for table in (warehouse.scan(REVIEWS), warehouse.scan(SCORES).filter(status="ok"))
+    )
+    stored = stored.with_columns(
+        is_current=pl.col("revision") == pl.col("revision").max().over(POST),
+        reviewed=pl.struct(POST).is_in(reviewed),
+        scored=pl.struct(POST).is_in(scored),
+    )
     twins = stored.join(given, on=POST, suffix="_given").filter(same | formerly_same)
-    return twins.sort("revision").unique("row", keep="last")
+    longer, shorter = pl.col("length_given") > pl.col("length"), pl.col("length_given") < pl.col("length")
+    has_unread_words = pl.col("is_current") & ~pl.col("reviewed") & (longer | (shorter & ~pl.col("scored")))
+    return twins.sort("revision").unique("row", keep="last").filter(~has_unread_words)
 
 
-def _rerouted(warehouse: Warehouse, twins: pl.DataFrame) -> pl.DataFrame:
+def _rerouted(twins: pl.DataFrame) -> pl.DataFrame:
     """Today's language for revisions that a release before 0.4 stored, if no model or moderator has judged the post."""
-    rows = twins.filter("legacy", pl.col("lang_given") != "und", pl.col("wording") == pl.col("wording_given"))
-    for judged in (warehouse.scan(SCORES).filter(status="ok"), warehouse.scan(REVIEWS)) if len(rows) else ():
-        rows = rows.join(judged.filter(has_id(rows["post_id"])).select(POST).collect(), on=POST, how="anti")
+    unjudged = twins.filter("legacy", ~pl.col("reviewed"), ~pl.col("scored"))
+    rows = unjudged.filter(pl.col("lang_given") != "und", pl.col("wording") == pl.col("wording_given"))
     return rows.select(*REVISION, *(pl.col(f"{name}_given").alias(name) for name in _LANGUAGE)).unique(REVISION)
 
 

@@ -17,6 +17,7 @@ from uncloak.warehouse.current import current_posts
 from uncloak.warehouse.maintenance.retention import expire
 from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import REJECTS
+from uncloak.warehouse.tables.review import REVIEWS
 
 TWEET, WEIBO = "1800000000000000002", "5200000000000002"
 
@@ -36,6 +37,11 @@ def restore(warehouse, folder, release="0.3.1"):
     for part in ("inbox", "warehouse"):
         shutil.copytree(unpacked(release, folder) / part, warehouse.home.root / part)
     return input_files([warehouse.home.inbox])[::-1]
+
+
+def as_of_first_release(warehouse):
+    for table in ("snapshots", "file_rows"):
+        shutil.rmtree(warehouse.root / table)
 
 
 def current(warehouse, post_id):
@@ -114,9 +120,20 @@ def test_only_a_post_that_no_model_has_read_gets_todays_language(warehouse, old_
 def test_comments_that_were_stored_under_their_threads_id_come_apart(warehouse):
     file = warehouse.home.inbox / "a.csv"
     deliver(warehouse, file, "post_id,commentId,content\n7,1,first\n7,2,second\n", id_column="post_id")
-    shutil.rmtree(warehouse.root / "snapshots")  # Release 0.1 had neither table.
-    shutil.rmtree(warehouse.root / "file_rows")
+    as_of_first_release(warehouse)
     assert deliver(warehouse, file, file.read_text() + "7,3,third\n").posts == 2
     assert deliver(warehouse, file, file.read_text() + "7,2,edited\n").posts == 1
     texts = dict(current_posts(warehouse).select("post_id", "text").collect().rows())
     assert texts == {"1": "first", "7": "edited", "3": "third"}
+
+
+def test_a_title_is_read_unless_that_would_undo_an_edit_or_a_review(warehouse):
+    deliver(warehouse, file := warehouse.home.inbox / "a.csv", "id,text\n1,plain\n2,edited\n3,reviewed\n")
+    deliver(warehouse, file.with_stem("b"), "id,text\n2,abuse\n")
+    review = {"source": "default", "post_id": "3", "input_hash": "", "hateful": True, "words": [], "groups": []}
+    with warehouse.lock():
+        warehouse.append(REVIEWS, REVIEWS.from_rows([review | {"reviewed_at": datetime.now(UTC)}]))
+    as_of_first_release(warehouse)
+    for _ in range(2):
+        deliver(warehouse, file, "id,title,text\n1,Title,plain\n2,Title,edited\n3,Title,reviewed\n")
+        assert stored(warehouse, "post_id", "text")[3:] == [("2", "abuse"), ("1", "Title\nplain")]
