@@ -19,6 +19,7 @@ _SCALARS = {pa.string(): "string", pa.int32(): "long", pa.float64(): "double", p
 
 
 def signature(reads_bio: bool) -> ModelSignature:
+    """The MLflow model's input and output columns."""
     outputs = [ColSpec(_mlflow_type(field.type), field.name, required=field.name == "status") for field in VERDICTS]
     inputs = [ColSpec("string", "text"), *[ColSpec("string", "bio", required=False)] * reads_bio]
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
@@ -33,11 +34,13 @@ def _mlflow_type(kind: pa.DataType) -> Any:
 
 
 def load_predictor(bundle: str) -> Predictor:
+    """The model in a bundle's folder, on the hardware that the environment names."""
     settings = Settings.from_env()
     return Predictor(Path(bundle), Hardware.choose(settings.device, settings.precision), settings.fast_tier)
 
 
 def predict_frame(predictor: Predictor, posts: pd.DataFrame) -> pd.DataFrame:
+    """A row of the model's output for each row of `posts`."""
     texts = posts["text"].fillna("").tolist()
     if any(len(text) > MAX_TEXT for text in texts):
         raise UncloakError(f"A text is longer than the limit of {MAX_TEXT:,} characters.")

@@ -10,10 +10,8 @@ from uncloak.models.encoders.batch import Batch
 def attend(qkv: Tensor, batch: Batch, dropout: float) -> Tensor:
     """[T, 3, heads, H / heads] to [T, H]. Each window sees only itself."""
     if not qkv.is_cuda:
-        pieces = qkv.split([count * length for count, length in batch.runs])
-        outputs = [
-            _dense(piece.unflatten(0, run), None, dropout) for piece, run in zip(pieces, batch.runs, strict=True)
-        ]
+        runs = qkv.split([count * length for count, length in batch.runs])
+        outputs = [_dense(run.unflatten(0, shape), None, dropout) for run, shape in zip(runs, batch.runs, strict=True)]
         return torch.cat([output.flatten(0, 1) for output in outputs])
     # On a GPU a kernel for each length would cost more than the arithmetic.
     if qkv.dtype == torch.bfloat16 and not dropout and qkv.size(-1) % 8 == 0:

@@ -23,6 +23,8 @@ ROUNDING = 32
 
 @dataclass
 class Batch:
+    """Windows that go through the network together, and the indexes that pack and pad their tokens."""
+
     windows: Sequence[Window]
     glyphs: Mapping[int, Array]
     device: torch.device
@@ -31,11 +33,12 @@ class Batch:
 
     @cached_property
     def lengths(self) -> list[int]:
+        """The number of tokens in each window."""
         return [len(window) for window in self.windows]
 
     @cached_property
     def filler(self) -> int:
-        """oneDNN compiles its kernels for each new T. A window of this length rounds T up, so they are used again."""
+        """The length of an extra window that rounds T up, because oneDNN compiles its kernels for each new T."""
         return -sum(self.lengths) % ROUNDING if self.device.type == "cpu" else 0
 
     @cached_property
@@ -69,10 +72,12 @@ class Batch:
         return self.pad(self.packed("visible"))
 
     def tensor(self, values: Array) -> Tensor:
+        """`values` on the batch's device."""
         tensor = torch.from_numpy(values.astype(np.int64) if values.dtype == np.int32 else values)
         return tensor.to(self.device, non_blocking=True)  # A blocking copy would wait for the GPU to run dry.
 
     def floats(self, values: Sequence[float]) -> Tensor:
+        """`values` as float32 on the batch's device."""
         return self.tensor(np.array(values, np.float32))
 
     def joined(self, channel: str) -> Array:
@@ -80,6 +85,7 @@ class Batch:
         return np.concatenate([getattr(window, channel) for window in self.windows])
 
     def packed(self, channel: str) -> Tensor:
+        """`joined`, as a tensor on the batch's device."""
         return self.tensor(self.joined(channel))
 
     def pad(self, packed: Tensor) -> Tensor:
@@ -92,6 +98,7 @@ class Batch:
         )
 
     def halves(self) -> Iterator["Batch"]:
+        """The batch cut in two."""
         middle = len(self.windows) // 2
         return (replace(self, windows=half) for half in (self.windows[:middle], self.windows[middle:]))
 

@@ -23,6 +23,7 @@ class Stacked:
     watcher: Callable[[Tensor], object] | None = None
 
     def weights(self) -> tuple[Tensor, Tensor]:
+        """The joined weight and bias."""
         if len(self.modules) == 1:
             return self.modules[0].weight, self.modules[0].bias
         return torch.cat([m.weight for m in self.modules]), torch.cat([m.bias for m in self.modules])
@@ -33,6 +34,7 @@ class Stacked:
         return nn.functional.linear(input, *self.weights())
 
     def in_bf16(self) -> Self:
+        """A copy with its weights joined once, in bf16."""
         joined = nn.Module()
         joined.weight, joined.bias = (tensor.bfloat16() for tensor in self.weights())
         return type(self)((joined,))
@@ -40,7 +42,7 @@ class Stacked:
 
 @dataclass(frozen=True)
 class Layer:
-    """The backbone owns the weights, under the names that it was published with."""
+    """A transformer layer. The backbone owns the weights, under the names that it was published with."""
 
     qkv: Stacked
     out: Stacked
@@ -60,10 +62,11 @@ class Layer:
         return self.output_norm(hidden + drop(self.down(self.activation(self.up(hidden)))))
 
     def watched(self, watcher: Callable[[str, Tensor], object]) -> Self:
-        """`watcher` is shown each projection's name and input."""
+        """A copy that shows `watcher` each projection's name and input."""
         return self._with(lambda name, projection: replace(projection, watcher=partial(watcher, name)))
 
     def in_bf16(self) -> Self:
+        """A copy in bf16. The layer norms are converted in place."""
         self.attention_norm.bfloat16()
         self.output_norm.bfloat16()
         return self._with(lambda _, projection: projection.in_bf16())

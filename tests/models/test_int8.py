@@ -78,14 +78,14 @@ def encoder(name):
 def test_an_int8_encoder_follows_the_float_one_whatever_its_batch(name, other_cpu, monkeypatch):
     monkeypatch.setattr(linear, "has_vnni", lambda: has_vnni() != other_cpu)  # oneDNN can emulate either.
     exact = encoder(name).requires_grad_(False).eval()
-    (narrow := deepcopy(exact)).quantize("int8")
+    (quantized := deepcopy(exact)).quantize("int8")
 
     @settings(max_examples=15)
     @given(lengths, st.booleans())
     def check(sizes, first_only):
-        found = narrow(batch_of(sizes), None, first_only)
+        found = quantized(batch_of(sizes), None, first_only)
         torch.testing.assert_close(found, exact(batch_of(sizes), None, first_only), atol=0.15, rtol=0)
-        alone = narrow(batch_of(sizes[-1:]), None, first_only)[0]
+        alone = quantized(batch_of(sizes[-1:]), None, first_only)[0]
         torch.testing.assert_close(found[-1, : len(alone)], alone, atol=1e-5, rtol=0)
 
     check()

@@ -20,17 +20,21 @@ kernel = numba.njit(
 
 
 class Quantized(NamedTuple):
+    """Rows as uint8 levels, and the size of one level in each row."""
+
     levels: Array
     steps: Array
 
 
 class Smoothing(NamedTuple):
+    """The factor and the offset that bring each column to a like range before it is quantized."""
+
     shrink: Array
     centre: Array
 
 
 class Raw(NamedTuple):
-    """Stands for `sums` * `steps`[:, None] + `bias`. `sums` is float32, or holds the bits of bf16 numbers."""
+    """An unfinished product: `sums` * `steps`[:, None] + `bias`. `sums` is float32, or the bits of bf16 numbers."""
 
     sums: Array
     steps: Array
@@ -39,7 +43,7 @@ class Raw(NamedTuple):
 
 @kernel
 def widen(number: f32 | np.uint16) -> f32:
-    """Numba compiles one of the two branches for each type of `Raw.sums`."""
+    """An item of `Raw.sums` as float32. Numba compiles one of the two branches for each type."""
     if isinstance(number, f32):  # type: ignore[misc]  # A class, which NumPy's stubs declare as a generic alias.
         return number
     return np.uint32(np.uint32(number) << np.uint32(16)).view(f32)
@@ -47,7 +51,7 @@ def widen(number: f32 | np.uint16) -> f32:
 
 @kernel
 def gelu(x: f32) -> f32:
-    """Within 0.0006, a twentieth of the finest step. The library's error function would not be vectorised."""
+    """GELU to within 0.0006, a twentieth of the finest step. The library's error function would not be vectorised."""
     near = min(max(x, f32(-3.75)), f32(3.75))
     square, series = near * near, f32(-4.6688331e-7)
     for coefficient in (2.6011388e-5, -6.0525396e-4, 7.7723053e-3, -6.2384035e-2, 0.39630361):
@@ -73,18 +77,21 @@ def _round(row: Array, step: f32, zero: int, levels: Array) -> None:
 
 @kernel
 def quantize_row(row: Array, output: Quantized, token: int) -> None:
+    """Quantize `row` into the place of `token` in `output`."""
     output.steps[token] = max(_largest(row), f32(1e-6)) / f32(255 - SIGNED_ZERO)
     _round(row, output.steps[token], SIGNED_ZERO, output.levels[token])
 
 
 @kernel
 def smooth_row(row: Array, smoothing: Smoothing, output: Array) -> None:
+    """Smooth `row` into `output`."""
     for column in range(len(row)):
         output[column] = row[column] * smoothing.shrink[column] + smoothing.centre[column]
 
 
 @kernel
 def quantize(input: Array, smoothing: Smoothing) -> Quantized:
+    """The rows of `input`, smoothed and quantized."""
     output, row = Quantized(np.empty(input.shape, np.uint8), np.empty(len(input), f32)), np.empty(input.shape[1], f32)
     for token in range(len(input)):
         smooth_row(input[token], smoothing, row)
@@ -94,6 +101,7 @@ def quantize(input: Array, smoothing: Smoothing) -> Quantized:
 
 @kernel
 def quantize_gelu(input: Raw) -> Quantized:
+    """The GELU of a product, quantized."""
     sums, steps, bias = input
     output, row = Quantized(np.empty(sums.shape, np.uint8), np.empty_like(steps)), np.empty_like(bias)
     for token, step in enumerate(steps):
@@ -106,6 +114,7 @@ def quantize_gelu(input: Raw) -> Quantized:
 
 @kernel
 def norm_row(row: Array, gain: Array, shift: Array, epsilon: float, output: Array) -> None:
+    """Write the layer norm of `row` into `output`."""
     total, squares = f32(0), f32(0)
     for column in range(len(row)):
         total += row[column]
@@ -119,6 +128,7 @@ def norm_row(row: Array, gain: Array, shift: Array, epsilon: float, output: Arra
 
 @kernel
 def norm(input: Array, gain: Array, shift: Array, epsilon: float) -> Array:
+    """The layer norm of each row."""
     output = np.empty_like(input)
     for token in range(len(input)):
         norm_row(input[token], gain, shift, epsilon, output[token])
@@ -127,7 +137,7 @@ def norm(input: Array, gain: Array, shift: Array, epsilon: float) -> Array:
 
 @kernel
 def add_and_norm(input: Raw, state: Array, gain: Array, shift: Array, epsilon: float) -> None:
-    """Into `state`."""
+    """Add a product to `state` and apply a layer norm, in place."""
     (sums, steps, bias), row = input, np.empty_like(gain)
     for token, step in enumerate(steps):
         for column in range(len(row)):

@@ -12,6 +12,8 @@ from uncloak.models.encoders.layer import Layer, Map
 
 
 class Int8Layer:
+    """A `Layer` with its weights in int8."""
+
     def __init__(self, layer: Layer, inputs: dict[str, Tensor]) -> None:
         """`inputs` has a sample of what each of the layer's projections reads."""
         size = layer.head_width

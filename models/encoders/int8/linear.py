@@ -37,7 +37,7 @@ class Product:
 
 
 class Smoothed(Product):
-    """A few channels of an encoder's activations are always far off the rest, and would leave the others few levels.
+    """A product for inputs in which a few columns are always far off the rest, and would leave the others few levels.
 
     `sample` shows which: their mean goes into the bias, and the root of their spread into the weights.
     """

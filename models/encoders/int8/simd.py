@@ -17,6 +17,8 @@ _VECTOR, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(ir.IntT
 
 
 class LanesType(types.Type):
+    """The type of LANES floats that are worked on together."""
+
     def __init__(self) -> None:
         super().__init__("Lanes")
 
@@ -50,6 +52,8 @@ def load(_: Any, array: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, lanes: Any, array: Any, row: Any, column: Any) -> Any:
+    """Write `lanes` to `array[row, column : column + LANES]`, unchecked."""
+
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
         builder.store(values[0], _address(context, builder, array, *values[1:]), align=4)
 
@@ -58,6 +62,8 @@ def store(_: Any, lanes: Any, array: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
+    """`number` in each lane."""
+
     def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), values[0], ir.IntType(32)(0))
         return builder.shuffle_vector(first, first, _INTEGERS(None))
@@ -67,6 +73,8 @@ def spread(_: Any, number: Any) -> Any:
 
 @intrinsic
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
+    """`left * right + addend` in each lane."""
+
     def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.fadd(builder.fmul(*values[:2], flags=["contract"]), values[2], flags=["contract"])
 
@@ -75,6 +83,8 @@ def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
 
 @intrinsic
 def larger(_: Any, left: Any, right: Any) -> Any:
+    """The larger of the two in each lane."""
+
     def emit(_context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *values), *values)
 

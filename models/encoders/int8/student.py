@@ -12,10 +12,12 @@ from uncloak.models.encoders.int8.kernels import (
     SIGNED_ZERO,
     Quantized,
     Raw,
+    Smoothing,
     gelu,
     kernel,
     norm,
     norm_row,
+    quantize,
     quantize_row,
     widen,
 )
@@ -24,9 +26,12 @@ from uncloak.warehouse.records import Array
 
 
 class Int8Convolutions:
+    """A trained student's projection and blocks, with their weights in int8."""
+
     def __init__(self, student: Any) -> None:
         self._first_norm, self._last_norm = norm_weights(student.project[0]), norm_weights(student.norm)
         self._project = _product(student.project[1])
+        self._unsmoothed = Smoothing(np.ones(student.width, f32), np.zeros(student.width, f32))
         self._blocks = [
             (norm_weights(block.norm), _product(block.local), _product(block.whole), block.dilation)
             for block in student.blocks
@@ -38,8 +43,8 @@ class Int8Convolutions:
         hidden = _finish(self._project(_norm_and_quantize(words.numpy(), edges[-1], *self._first_norm)))
         for weights, local, whole, dilation in self._blocks:
             normed = norm(hidden, *weights)
-            heard = _finish(whole(_quantize(_pool(normed, edges)[0])))
-            _add_gelu(hidden, local(_neighbours(normed, edges, dilation)), heard, edges)
+            summary = _finish(whole(quantize(_pool(normed, edges)[0], self._unsmoothed)))
+            _add_gelu(hidden, local(_neighbours(normed, edges, dilation)), summary, edges)
         hidden = norm(hidden, *self._last_norm)
         pooled = np.concatenate(_pool(hidden, edges), axis=1)
         return torch.from_numpy(hidden[: len(words)]), torch.from_numpy(pooled[:-1])
@@ -47,14 +52,6 @@ class Int8Convolutions:
 
 def _product(linear: nn.Linear) -> Product:
     return Product(linear.weight, torch.zeros(len(linear.weight)) if linear.bias is None else linear.bias, SIGNED_ZERO)
-
-
-@kernel
-def _quantize(input: Array) -> Quantized:
-    output = Quantized(np.empty(input.shape, np.uint8), np.empty(len(input), f32))
-    for token in range(len(input)):
-        quantize_row(input[token], output, token)
-    return output
 
 
 @kernel
@@ -106,10 +103,10 @@ def _neighbours(hidden: Array, edges: Array, dilation: int) -> Quantized:
 
 
 @kernel
-def _add_gelu(hidden: Array, local: Raw, heard: Array, edges: Array) -> None:
+def _add_gelu(hidden: Array, local: Raw, summary: Array, edges: Array) -> None:
     for window in range(len(edges) - 1):
         for token in range(edges[window], edges[window + 1]):
             step = local.steps[token]
             for column in range(len(local.bias)):
-                x = widen(local.sums[token, column]) * step + local.bias[column] + heard[window, column]
+                x = widen(local.sums[token, column]) * step + local.bias[column] + summary[window, column]
                 hidden[token, column] += gelu(x)
