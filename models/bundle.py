@@ -12,9 +12,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from uncloak.models.encoders.backbone import Encoder
-from uncloak.models.families.base import Family
+from uncloak.models.encoders.int8.check import Int8Error
+from uncloak.models.families.base import AnyEncoder, Family
 from uncloak.models.families.registry import FAMILIES, student_of
-from uncloak.models.hardware import Hardware, keep_freed_memory
+from uncloak.models.hardware import Hardware
 from uncloak.models.job import Lineage
 from uncloak.models.metrics.measures import Metrics
 from uncloak.models.recipes.load import recipe_from
@@ -26,12 +27,14 @@ from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.fingerprint import file_sha256
 from uncloak.warehouse.storage.atomic import atomic
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Each format only adds to the one before."""
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """A bundle's record: its thresholds, its figures, its origin and the checksums of its files."""
+
     thresholds: Thresholds
     metrics: dict[str, Metrics]
     curve: list[Metrics]
@@ -46,26 +49,31 @@ class Manifest:
 
 
 class Bundle:
+    """The folder of a trained model: weights, recipe, featurizer and manifest."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.featurizer = folder / "featurizer"
         self.splits = folder / "sides.parquet"
-        """Which text keys were on which side of the split."""
+        """The split that each text key was in."""
         self._weights = folder / "model.safetensors"
         self._student = folder / "student.safetensors"
         self._recipe = folder / "recipe.json"
         self._manifest = folder / "manifest.json"
 
     def save_model(self, model: Family) -> None:
+        """Write the full model's weights, its recipe and its backbone's configuration."""
         assert isinstance(model.encoder, Encoder)
         model.encoder.backbone.config.save_pretrained(self.folder)
         self._recipe.write_text(json.dumps(asdict(model.recipe), indent=2))
         self._save(model, self._weights)
 
     def save_student(self, student: Family) -> None:
+        """Write the fast tier's weights."""
         self._save(student, self._student)
 
     def drop_student(self) -> None:
+        """Delete the fast tier's weights."""
         self._student.unlink()
 
     def _save(self, model: Family, path: Path) -> None:
@@ -73,6 +81,7 @@ class Bundle:
         path.chmod(self._recipe.stat().st_mode)  # safetensors ignores the umask.
 
     def seal(self, manifest: Manifest) -> None:
+        """Write the manifest, which makes the bundle whole."""
         self._manifest.write_text(json.dumps(asdict(manifest), indent=2))
 
     @contextmanager
@@ -85,20 +94,24 @@ class Bundle:
             copy.seal(replace(copy.manifest, files=copy.checksums(), format_version=FORMAT_VERSION))
 
     def checksums(self) -> dict[str, str]:
+        """The SHA-256 of each file but the manifest, by its path in the bundle."""
         files = (path for path in sorted(self.folder.rglob("*")) if path.is_file() and path != self._manifest)
         return {path.relative_to(self.folder).as_posix(): file_sha256(path) for path in files}
 
     def verify(self) -> None:
+        """Raise unless each file is as the manifest records it."""
         expected, found = self.manifest.files, self.checksums()
         if damaged := [name for name, checksum in expected.items() if found.get(name) != checksum]:
             raise UncloakError(f"The bundle {self.folder} is damaged: {damaged[0]} is missing or has changed.")
 
     @cached_property
     def recipe(self) -> Recipe:
+        """The recipe that the model was trained with."""
         return recipe_from(json.loads(self._recipe.read_bytes()))
 
     @cached_property
     def manifest(self) -> Manifest:
+        """The manifest, in the form of the current format."""
         try:
             found = json.loads(self._manifest.read_bytes())
         except (OSError, ValueError) as error:
@@ -110,28 +123,31 @@ class Bundle:
 
     def scorer(self, hardware: Hardware) -> Scorer:
         """The full model."""
-        keep_freed_memory()
         model = FAMILIES[self.recipe.family](self.recipe, Encoder.without_weights(self.folder))
-        self._load(model, self._weights, hardware)
-        for encoder in model.children():
-            if isinstance(encoder, Encoder) and hardware.precision != "fp32":
-                encoder.quantize(hardware.precision)
-        return Scorer(model, hardware)
+        return self._load(model, self._weights, hardware)
+
+    def student(self, full: Scorer) -> Scorer:
+        """The fast tier's model, which shares the word embeddings of `full`."""
+        return self._load(student_of(full.model), self._student, full.hardware)
 
     def cascade(self, hardware: Hardware, fast_tier: bool = True) -> Cascade:
+        """The full model, behind its fast tier if it has one and that is wanted."""
         full, tier = self.scorer(hardware), self.manifest.fast_tier
         if not (fast_tier and tier):
             return Cascade(full, self.manifest.thresholds)
         return Cascade(full, self.manifest.thresholds, (self.student(full), tier))
 
-    def student(self, full: Scorer) -> Scorer:
-        self._load(model := student_of(full.model), self._student, full.hardware)
-        model.encoder.quantize(full.hardware.precision)
-        return Scorer(model, full.hardware)
-
-    def _load(self, model: Family, path: Path, hardware: Hardware) -> None:
+    def _load(self, model: Family, path: Path, hardware: Hardware) -> Scorer:
         try:
             model.load_state_dict(load_file(path), assign=True)
         except (OSError, SafetensorError) as error:
             raise UncloakError(f"Cannot read the weights in {self.folder}: {first_line(error)}") from error
         model.requires_grad_(False).eval().to(hardware.device)
+        for encoder in model.children():
+            if isinstance(encoder, AnyEncoder):
+                try:
+                    encoder.quantize(hardware.precision)
+                except Int8Error as error:
+                    hardware = hardware.without_int8(str(error))
+                    encoder.quantize(hardware.precision)
+        return Scorer(model, hardware)

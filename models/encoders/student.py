@@ -6,12 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from uncloak.models.encoders.batch import Batch
+from uncloak.models.encoders.int8.check import check_close, kernel_errors, sample_batch
 
 WIDTH = 192
 DILATIONS = (1, 2, 1, 4)
 
 
 class Block(nn.Module):
+    """A convolution of width three, to which a summary of the whole window is added."""
+
     def __init__(self, dilation: int) -> None:
         super().__init__()
         self.dilation = dilation
@@ -20,7 +23,7 @@ class Block(nn.Module):
         self.whole = nn.Linear(WIDTH, WIDTH, bias=False)
 
     def forward(self, hidden: Tensor, real: Tensor) -> Tensor:
-        """A convolution of width three, and each token hears of the whole window."""
+        """[B, L, W] to the same. `real` [B, L, 1] is false for padding."""
         normed = self.norm(hidden) * real
         wide = nn.functional.pad(normed, (0, 0, self.dilation, self.dilation))
         neighbours = torch.cat([wide[:, : normed.size(1)], normed, wide[:, 2 * self.dilation :]], dim=-1)
@@ -33,7 +36,7 @@ def _strongest(hidden: Tensor) -> Tensor:
 
 
 class StudentEncoder(nn.Module):
-    """Stands in for `Encoder` under any family's head, at a hundredth of its arithmetic."""
+    """A stand-in for `Encoder` under any family's head, at a hundredth of its arithmetic."""
 
     width = WIDTH
 
@@ -48,14 +51,21 @@ class StudentEncoder(nn.Module):
 
     @property
     def words(self) -> nn.Embedding:
+        """The full model's table of word embeddings."""
         return self._borrowed[0]
 
     def quantize(self, precision: str) -> None:
-        """For scoring only. Autocast sees to bf16."""
-        if precision == "int8":
+        """Convert to int8 if asked, for scoring only. Autocast sees to bf16. May raise `Int8Error`."""
+        if precision != "int8":
+            return
+        sample = sample_batch(self.words.num_embeddings)
+        words = self.words(sample.packed("input_ids"))
+        with kernel_errors():
             from uncloak.models.encoders.int8.student import Int8Convolutions  # Numba takes half a second to import.
 
-            self._int8 = Int8Convolutions(self)
+            convolutions = Int8Convolutions(self)
+            check_close(convolutions(words, sample)[0], self.convolve(words, sample)[0])
+        self._int8 = convolutions
 
     def forward(self, batch: Batch, channels: Tensor | None = None, first_only: bool = False) -> Tensor:
         """As `Encoder.forward`. The first token's place holds a summary of the window."""
@@ -65,7 +75,7 @@ class StudentEncoder(nn.Module):
         return summary if first_only else torch.cat([summary, batch.pad(hidden.float())[:, 1:]], dim=1)
 
     def convolve(self, words: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
-        """[T, W], and each window's strongest and mean values, [B, 2W]."""
+        """The vectors of the tokens, [T, W], and each window's strongest and mean values, [B, 2W]."""
         hidden, real = batch.pad(self.project(words)), batch.mask[..., None]
         for block in self.blocks:
             hidden = block(hidden, real)

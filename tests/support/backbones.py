@@ -4,14 +4,21 @@ import json
 import unicodedata
 from pathlib import Path
 
+import sentencepiece
 import torch
+from tokenizers import ByteLevelBPETokenizer
 from transformers import (
     BertConfig,
     BertForMaskedLM,
     BertTokenizer,
+    DebertaV2Config,
+    DebertaV2Model,
     DistilBertConfig,
     DistilBertModel,
+    ModernBertConfig,
+    ModernBertForMaskedLM,
     PhobertTokenizer,
+    PreTrainedTokenizerFast,
     RobertaConfig,
     RobertaModel,
     XLMRobertaConfig,
@@ -71,3 +78,30 @@ def phobert(folder: Path):
     tokenizer = PhobertTokenizer(str(folder / "vocab.txt"), str(folder / "bpe.codes"))
     tokenizer.save_pretrained(folder)
     RobertaModel(RobertaConfig(vocab_size=len(tokenizer), **SIZE)).save_pretrained(folder)
+
+
+def modernbert(folder: Path):
+    """Byte-level BPE, which cuts a rare character into several tokens; rotary positions; local attention."""
+    specials = {f"{name}_token": f"[{name.upper()}]" for name in ("pad", "unk", "cls", "sep", "mask")}
+    bpe = ByteLevelBPETokenizer(unicode_normalizer="nfc", trim_offsets=True)
+    bpe.train_from_iterator(TEXTS, 1500, show_progress=False, special_tokens=list(specials.values()))
+    bpe.save(str(folder / "tokenizer.json"))
+    PreTrainedTokenizerFast(tokenizer_file=str(folder / "tokenizer.json"), **specials).save_pretrained(folder)
+    ids = {"pad_token_id": 0, "bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
+    config = ModernBertConfig(vocab_size=bpe.get_vocab_size(), local_attention=16, **ids, **SIZE)
+    ModernBertForMaskedLM(config).save_pretrained(folder)
+
+
+def deberta(folder: Path):
+    """As DeBERTa v3 ships: a SentencePiece model and no tokenizer.json, and relative positions only."""
+    ids = {"pad_id": 0, "bos_id": 1, "eos_id": 2, "unk_id": 3}
+    pieces = {"pad_piece": "[PAD]", "bos_piece": "[CLS]", "eos_piece": "[SEP]", "unk_piece": "[UNK]"}
+    size = {"vocab_size": len(CHARACTERS) + 200, "hard_vocab_limit": False, "character_coverage": 1.0}
+    with (folder / "spm.model").open("wb") as file:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(TEXTS), model_writer=file, minloglevel=2, num_threads=1, **ids, **pieces, **size
+        )
+    (folder / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False, "vocab_type": "spm"}))
+    relative = {"relative_attention": True, "position_biased_input": False, "pos_att_type": ["p2c", "c2p"]}
+    config = DebertaV2Config(vocab_size=size["vocab_size"] + 1, position_buckets=32, **relative, **SIZE)
+    DebertaV2Model(config).save_pretrained(folder)
