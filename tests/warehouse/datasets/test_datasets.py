@@ -43,7 +43,7 @@ def test_three_spellings_of_a_span(file, spans):
         ("labels", "text,toxic\na,1\n", "label"),
         ("labels", "text,label,split\na,1,holdout\n", "split is 'holdout'"),
         ("spans", "text,label\na,1\n", "no spans column"),
-        ("spans", 'text,spans\na\u0301b,"[[0, 1]]"\n', "from its accent"),
+        ("spans", 'text,spans\nq\u0301b,"[[0, 1]]"\n', "from its accent"),
         ("spans", 'text,spans\nab,"[[1, 3]]"\n', "does not lie in"),
         ("spans", 'text,spans\nab,"[0, 1]"\n', "neither a string nor"),
         ("spans", "text,spans,label\nab,,1\n", "say otherwise"),
