@@ -101,18 +101,25 @@ def place(given: Sequence[Offsets]) -> dict[Offsets, Span]:
     failures = []
     for counting in _COUNTINGS:
         try:
-            fitting[counting] = [counting.span(each) for each in given]
+            spans = [counting.span(each) for each in given]
         except OffsetError as error:
-            failures.append(error)
+            if not counting.rare:
+                failures.append(error)
+            continue
+        # A rare counting must not win merely by making room for one mistyped offset.
+        odd = (_odd_edges(each.post, span) for each, span in zip(given, spans, strict=True) if each.quote is None)
+        if not counting.rare or 2 * sum(odd) <= len(given):
+            fitting[counting] = spans
     if not fitting:
+        # The counting that got furthest is likeliest the file's own, so its failure is the one to show.
         return _place_by_quotes(given, max(failures, key=lambda error: error.line))
     plausible = [
         spans
         for counting, spans in fitting.items()
         if not any(_rules_out(other, counting, given, fitting) for other in fitting)
     ]
-    for each, *spans in zip(given, *(plausible or fitting.values()), strict=True):
-        if len(set(spans)) > 1:
+    for each, *readings in zip(given, *(plausible or fitting.values()), strict=True):
+        if len(set(readings)) > 1:
             raise OffsetError(
                 each,
                 "could be counted in code points, in UTF-16 or in another Unicode form. "

@@ -232,11 +232,11 @@ def _offsets(row: _Row, item: Any) -> Offsets:
     is_list_of_positions = isinstance(item, list) and len(item) == 3 and "spans" in row.values and _is_offset(item[2])
     if len(pair) != 2 or not all(map(_is_offset, pair)) or is_list_of_positions:
         raise ValueError("a span is neither a string nor [start, end]")
-    return Offsets(row.line, row.text, int(pair[0]), int(pair[1]), quote)
+    return Offsets(row.line, row.text, int(float(pair[0])), int(float(pair[1])), quote)
 
 
 def _is_offset(value: object) -> bool:
-    return str(value).isdecimal()
+    return bool(re.fullmatch(r"\d{1,9}(\.0+)?", str(value)))
 
 
 def _spans(row: _Row, item: Any, placed: Placed) -> list[Span]:

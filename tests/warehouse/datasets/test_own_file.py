@@ -160,9 +160,10 @@ def test_one_accent_casts_no_doubt_on_a_long_file(file):
     assert marked(file(rows)) == [["蠢货"]] * 31
 
 
-def test_one_mistyped_offset_is_named_by_its_own_line(file):
-    rows = [{"text": RUDE, "spans": [[6, 17]]}, {"text": "ngu", "spans": [[0, 30]]}]
-    with pytest.raises(UncloakError, match=r"line 2: the span \[0, 30\] does not lie"):
+@pytest.mark.parametrize("span", [[0, 30], [5, 13]], ids=["far off", "fits if decomposed"])
+def test_one_mistyped_offset_is_named_by_its_own_line_and_moves_no_other(file, span):
+    rows = [{"text": "đồ dở hơi", "spans": [[0, 9.0]]}, {"text": "thằng khùng", "spans": [span]}]
+    with pytest.raises(UncloakError, match=r"line 2: the span .* does not lie"):
         read_labelled(file(rows), "spans")
 
 
