@@ -1,38 +1,30 @@
-"""The `score-posts` flow: the nightly job."""
+"""The `score-posts` flow: the nightly job.
 
-import logging
+A run chooses its model versions, reads its files and stores their posts. Each version then scores the posts that it has
+not seen. Last come maintenance and the report. What fails is noted, the rest is done, and then the run fails.
+"""
+
 import math
-from collections import Counter
-from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 
 from prefect import flow
 from prefect.runtime import flow_run
 
-from uncloak.tasks.nightly.faults import failure, full_disk_errors
-from uncloak.tasks.nightly.ingest import read_files, store_posts
+from uncloak.tasks.nightly.ingest import read_files, store_posts, unread_files
+from uncloak.tasks.nightly.lineup import choose_versions, put_in_production
 from uncloak.tasks.nightly.maintain import maintain
-from uncloak.tasks.nightly.score import export_scores, record_night, score_backlogs
-from uncloak.tasks.registry.versions import Registry, Version
+from uncloak.tasks.nightly.run import ScoringRun, scoring_run
+from uncloak.tasks.nightly.score import export_scores, score_backlogs
 from uncloak.tasks.report.publish import publish_report
-from uncloak.warehouse.crawl.ingest import Counts, Staged, deliveries, delivery, input_files
+from uncloak.warehouse.crawl.inbox import input_files
 from uncloak.warehouse.crawl.parse import ReadOptions
-from uncloak.warehouse.current import record_champions
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.crawl.staging import Staged
+from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.scores.backlog import Scope
-from uncloak.warehouse.scores.nights import add_problems
+from uncloak.warehouse.scores.recent_verdicts import flagged_by_run
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Night:
-    ingested: Counts
-    scored: dict[str, Counter[str]]
-    """For each model version, its new rows by status, and how many of them are flagged."""
 
 
 @flow(name="score-posts", persist_result=False)
@@ -45,90 +37,88 @@ def score_posts(
     id_column: str | None = None,
     out: str | None = None,
     budget_minutes: float | None = None,
-) -> Night:
-    """Ingest the given files, or else the inbox, then score whatever the champions have not scored."""
-    settings, started, run_id = Settings.from_env(), datetime.now(UTC), flow_run.id
-    options, deadline = ReadOptions(lang, source, text_column, id_column), _deadline(started, budget_minutes, settings)
-    warehouse = Warehouse(settings.home)
-    with full_disk_errors(), warehouse.lock():
-        versions = _versions(model, settings)
-        staged, failures = _read(paths, out, options, settings)
-        ingested = store_posts(staged, run_id, settings)
-        if not model:
-            record_champions(warehouse, [(each.name, each.number) for each in versions], run_id)
-        since = None if settings.rescore_days is None else started - timedelta(settings.rescore_days)
-        trial = bool(model and paths)  # Trying a model on a file must not re-score the whole crawl.
-        outcomes = score_backlogs(
-            versions, Scope(staged if out else (), staged if trial else None, since), deadline, run_id, settings
-        )
-        broken = [outcome.failure for outcome in outcomes if outcome.failure]
-        if out and not broken:
-            export_scores(staged, versions, Path(out), settings)
-        failures = broken + failures
-        record_night(run_id, started, not (paths or model), ingested, outcomes, list(map(str, failures)), settings)
-        if not model:
-            failures += _close_night(run_id, settings)
-    if failures:  # One bad file or model does not hold up the others, but it must not pass unnoticed either.
-        raise _summed_up(failures)
-    return Night(ingested, {str(outcome.version): outcome.counts for outcome in outcomes})
+) -> ScoringRun:
+    """Ingest the given files, or else the inbox, then score whatever the champions have not scored.
+
+    Args:
+        paths: Files, folders or globs, as absolute paths. Default: the inbox.
+        model: Try this model only (NAME, NAME@ALIAS or NAME/VERSION). With paths, their posts are not stored.
+        lang: The language of posts that do not state one. Default: detect.
+        source: The source of posts that do not state one.
+        text_column: The column that holds the text. Default: recognise it.
+        id_column: The column that holds the post's id. Default: recognise it.
+        out: Also write these posts' scores to this Parquet file.
+        budget_minutes: Score the newest posts for this long, and leave the rest for the next run.
+    """
+    settings, options = Settings.from_env(), ReadOptions(lang, source, text_column, id_column)
+    warehouse, trial = Warehouse(settings.home), bool(model and paths)
+    with scoring_run(flow_run.id, not (paths or model), settings) as run:
+        with run.containing():
+            deadline = _deadline(run, budget_minutes, settings)
+            lineup = choose_versions(model, settings)
+            run.problems += lineup.unresolved.values()
+            staged = _read(run, paths, out, options, settings)
+            if not trial:
+                _store(run, staged, settings, keep=bool(out))
+            if not model:
+                put_in_production(lineup, run.id, settings)
+            since = None if settings.rescore_days is None else run.started_at - timedelta(settings.rescore_days)
+            scope = Scope([batch.posts for batch in staged], urgent=bool(out), trial=trial, since=since)
+            run.add(score_backlogs(lineup, scope, deadline, run.id, settings))
+            if out and not lineup.unresolved and not any(outcome.broken for outcome in run.outcomes):
+                export_scores(scope.given, lineup, Path(out), settings)
+            if not model:  # Where several champions read a post, one decides.
+                with warehouse.lock():
+                    run.flagged = flagged_by_run(warehouse, run.id)
+        if run.inbox or (run.outcomes and not model):
+            with run.containing("Retention and compaction failed."), warehouse.lock():
+                maintain(settings)
+            with run.containing("The report failed."), warehouse.lock():
+                publish_report(settings, run.row())
+    return run
 
 
-def _deadline(started: datetime, minutes: float | None, settings: Settings) -> float:
+def _deadline(run: ScoringRun, minutes: float | None, settings: Settings) -> float:
     minutes = settings.budget_minutes if minutes is None else minutes
     if minutes is not None and not minutes >= 0:
         raise UncloakError(f"The budget must be a number of minutes, not {minutes}.")
-    return math.inf if minutes is None else started.timestamp() + 60 * minutes
+    return math.inf if minutes is None else run.started_at.timestamp() + 60 * minutes
 
 
 def _read(
-    paths: list[str] | None, out: str | None, options: ReadOptions, settings: Settings
-) -> tuple[list[Staged], list[UncloakError]]:
-    """An unreadable file stops a run that names it. In the inbox it is passed over, and returned as a failure."""
+    run: ScoringRun, paths: list[str] | None, out: str | None, options: ReadOptions, settings: Settings
+) -> list[Staged]:
+    """Parse the run's files. An unreadable one stops a run that names it; in the inbox it is only a problem."""
     settings.home.inbox.mkdir(parents=True, exist_ok=True)
-    files = input_files([Path(path) for path in paths] if paths else [settings.inbox])
+    files: list[Path] = []
+    if paths or out:
+        files = input_files(map(Path, paths) if paths else [settings.inbox])
+    else:
+        with run.containing("The inbox could not be read."), Warehouse(settings.home).lock():
+            files = unread_files(input_files([settings.inbox]), options, settings)
     if out:
-        _check_output(Path(out), files, settings)
-    elif not paths:
-        known = deliveries(Warehouse(settings.home))
-        files = [file for file in files if delivery(file, options) not in known]
-    staged, problems = read_files(files, options, settings)
+        _check_output(Path(out).resolve(), files, settings)
+    staged, problems = read_files(files, options, settings, settings.home.run_scratch)
     if problems and paths:
         raise UncloakError(problems[0])
-    return staged, list(map(UncloakError, problems))
+    run.problems += problems
+    return staged
 
 
-def _close_night(run_id: str, settings: Settings) -> list[UncloakError]:
-    """The scores are committed by now, and a chore that fails does not keep the other from running."""
-    failures = []
-    for chore, name in ((maintain, "Retention and compaction"), (publish_report, "The report")):
-        try:
-            chore(settings)
-        except Exception as error:
-            failures.append(failure(f"{name} failed.", error))
-    if failures:
-        add_problems(Warehouse(settings.home), run_id, list(map(str, failures)))
-    return failures
-
-
-def _versions(model: str | None, settings: Settings) -> list[Version]:
-    registry = Registry(settings)
-    if versions := [registry.resolve(model)] if model else registry.champions():
-        return versions
-    raise UncloakError(f"No champion yet among {', '.join(settings.models)}. Train one first: uncloak train vi-spans")
+def _store(run: ScoringRun, staged: list[Staged], settings: Settings, keep: bool) -> None:
+    """Store the parsed posts. Unless `--out` needs them, their files go at once, since `forget` does not reach them."""
+    with Warehouse(settings.home).lock():
+        run.ingested = store_posts(staged, run.id, settings)
+        if not keep:
+            for batch in staged:
+                batch.posts.unlink()
+                batch.rejects.unlink()
 
 
 def _check_output(out: Path, files: list[Path], settings: Settings) -> None:
-    out = out.resolve()
     if out.suffix.lower() != ".parquet" or out.is_dir():
-        raise UncloakError(f"--out must name a .parquet file, not {out}.")
-    if out in files or any(map(out.is_relative_to, (settings.inbox, Warehouse(settings.home).root))):
-        raise UncloakError(f"--out {out} is an input, or lies in the inbox or the warehouse. Choose another place.")
-
-
-def _summed_up(failures: list[UncloakError]) -> UncloakError:
-    first, *others = failures
-    for other in others:
-        log.error("%s", other)
-    error = UncloakError(f"{first} ({f'{len(others)} more failed; all' if others else 'All'} else was done.)")
-    error.__cause__ = first.__cause__
-    return error
+        raise UncloakError(f"--out must name a .parquet file, not {printable_path(out)}.")
+    if out in files or any(map(out.is_relative_to, (settings.inbox, settings.home.warehouse))):
+        raise UncloakError(
+            f"--out {printable_path(out)} is an input, or lies in the inbox or the warehouse. Choose another place."
+        )

@@ -7,9 +7,11 @@ task raises, and `nights` stores the message, so only the library's error type a
 import errno
 import os
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator
 from pathlib import Path
+from types import TracebackType
+
+from polars.exceptions import PanicException
 
 from uncloak.warehouse.errors import UncloakError
 
@@ -31,10 +33,15 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__} in {frame.name} ({Path(frame.filename).name}, line {frame.lineno})."
 
 
-@contextmanager
-def quoting_no_post() -> Iterator[None]:
-    """Replace any error by its description, with the same traceback. Put it under `@step` where a task sees posts."""
-    try:
-        yield
-    except Exception as error:
-        raise UncloakError(describe(error)).with_traceback(error.__traceback__) from None
+class quoting_no_post(ContextDecorator):
+    """Replaces any error by its description, with the same traceback. Put it under `@step` where a task sees posts.
+
+    It is a class because Dask must pickle the task, and cannot pickle a generator.
+    """
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, frames: TracebackType | None) -> None:
+        if isinstance(error, Exception | PanicException):
+            raise UncloakError(describe(error)).with_traceback(frames) from None

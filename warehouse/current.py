@@ -1,47 +1,52 @@
-"""One current verdict per post. docs/warehouse.md states the rule, and `verdicts_sql` is the same rule for DuckDB."""
+"""One current verdict per post. docs/warehouse.md states the rule; it stands here once for polars and once in SQL."""
 
-from collections.abc import Iterable
+import glob
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 import polars as pl
 
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.spec import TableSpec
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import POSTS
-from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES
+from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES, VERSION
+from uncloak.warehouse.tables.upgrades import scan_champions, upgrade_verdict_tables
 
-_VERSION = ["model", "model_version"]
 _OF_POST = [*POST, "revision", "text", "lang", "bio", "created_at", "ingested_at", "input_hash"]
-_OF_DECIDER = [
-    "status",
-    "score",
-    "flagged",
-    *_VERSION,
-    "scored_by",
-    "scored_at",
-    "lexicon_hits",
-    "kind",
-    "groups",
-    "quoted",
-]
+_OF_DECIDER = ["score", "flagged", "model", "model_version", "scored_by", "scored_at", "lexicon_hits"]
+_OF_DECIDER += ["kind", "groups", "quoted"]
 _OF_ANY = ["spans", "quads"]
-_SINCE, _OK = pl.col("since"), pl.col("status") == "ok"
+_CONTEXT = ["author", "thread", "parent", "url"]
+_SINCE = pl.col("since")
+
+RANKING = ["model", "age", "ok", "without_quads", "flagged", "score"]
+"""The columns of `eligible_scores` that `strongest_first` needs."""
 
 
-def record_champions(warehouse: Warehouse, champions: Iterable[tuple[str, int]], run_id: str) -> None:
-    """Note which (name, version) pairs are in production, if that has changed. Call it under the lock."""
-    versions = set(champions)
+class Champion(NamedTuple):
+    """A model version in production."""
+
+    model: str
+    model_version: int
+    model_digest: str | None = None
+
+
+def record_champions(warehouse: Warehouse, champions: Iterable[Champion], run_id: str) -> None:
+    """Note which versions are in production, if that has changed. Call it under the lock."""
+    versions = {Champion(*champion) for champion in champions}
     if versions != current_champions(warehouse):
         lineage = {"since": datetime.now(UTC), "run_id": run_id}
-        rows = ({"model": name, "model_version": number, **lineage} for name, number in sorted(versions))
-        warehouse.append(CHAMPIONS, CHAMPIONS.from_rows(rows))
+        warehouse.append(CHAMPIONS, CHAMPIONS.from_rows(each._asdict() | lineage for each in sorted(versions)))
 
 
-def current_champions(warehouse: Warehouse) -> set[tuple[str, int]]:
-    """As of the last run. An alias that was moved since then counts from the next one."""
-    return set(warehouse.scan(CHAMPIONS).filter(_SINCE.eq(_SINCE.max())).select(_VERSION).collect().rows())
+def current_champions(warehouse: Warehouse) -> set[Champion]:
+    """The champions of the last run. An alias that was moved since then counts from the next one."""
+    latest = warehouse.scan(CHAMPIONS).filter(_SINCE.eq(_SINCE.max()))
+    return {Champion(*row) for row in latest.select(VERSION).collect().rows()}
 
 
 def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
@@ -52,25 +57,45 @@ def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
     return posts.join(edited, on=POST, how="left").filter(latest).drop("latest")
 
 
+def eligible_scores(warehouse: Warehouse) -> pl.LazyFrame:
+    """The score rows that can count: those of the champions, present and past, of the models now in production.
+
+    `age` is 0 in the rows of a model's champion, 1 in those of the champion before it, and so on.
+    """
+    champions = scan_champions(warehouse)
+    in_production = champions.filter(_SINCE.eq(_SINCE.max()))
+    tenures = champions.join(in_production, on="model", how="semi").group_by(VERSION).agg(_SINCE.max())
+    age = _SINCE.rank("ordinal", descending=True).over("model").cast(pl.Int32) - 1
+    tenures = tenures.select("model", "model_version", champion_digest="model_digest", age=age)
+    # A digest is null in the rows of older releases, until a run has filled it in.
+    same_content = (pl.col("model_digest") == pl.col("champion_digest")).fill_null(True)
+    return (
+        warehouse.scan(SCORES)
+        .filter(pl.col("trial").ne_missing(True))
+        .join(tenures.collect().lazy(), on=["model", "model_version"])
+        .filter(same_content)
+        .drop("champion_digest")
+        .with_columns(ok=pl.col("status") == "ok", without_quads=pl.col("quads").is_null())
+    )
+
+
+def strongest_first(eligible: pl.LazyFrame, key: Sequence[str]) -> pl.LazyFrame:
+    """Each model's row for each input, which `key` names. The first row of an input decides its verdict."""
+    of_each_model = eligible.sort("ok", "age", descending=[True, False]).unique([*key, "model"], keep="first")
+    return of_each_model.sort("ok", "without_quads", "flagged", "score", "model", descending=True, nulls_last=True)
+
+
 def production_scores(warehouse: Warehouse) -> pl.LazyFrame:
-    """Per input and model in production, the row of the version that was champion last, among those that scored it."""
-    scores = warehouse.scan(SCORES).join(tenures(warehouse), on=_VERSION)
-    ranked = scores.sort(_OK, _SINCE, descending=True)
-    return ranked.unique([*POST, "input_hash", "model"], keep="first").drop("since")
+    """For each input that the models in production have seen, the score row that decides."""
+    return strongest_first(eligible_scores(warehouse), INPUT).unique(INPUT, keep="first")
 
 
 def current_verdicts(warehouse: Warehouse | None = None) -> pl.LazyFrame:
-    """A row per post: its latest revision and the verdict of the models in production. By default in `UNCLOAK_HOME`.
-
-    A model that flags the post decides, else the one with the highest score. Until one has a row, it is `pending`.
-    """
+    """A row per post: its latest revision and the verdict of the models in production. By default in `UNCLOAK_HOME`."""
     warehouse = warehouse or Warehouse(Settings.from_env().home)
-    scores = production_scores(warehouse)
-    strongest_first = [_OK, "flagged", "score", "model"]
-    decided = (
-        scores.sort(strongest_first, descending=True, nulls_last=True)
-        .group_by(*POST, "input_hash")
-        .agg(pl.col(_OF_DECIDER).first(), pl.col(_OF_ANY).first(ignore_nulls=True))
+    scores = strongest_first(eligible_scores(warehouse), INPUT)
+    decided = scores.group_by(INPUT).agg(
+        pl.col("status", *_OF_DECIDER).first(), pl.col(_OF_ANY).first(ignore_nulls=True)
     )
     # Models of reclaimed use also read the biography, so their rows carry the post's `content_hash`.
     reclaimed = (
@@ -80,28 +105,35 @@ def current_verdicts(warehouse: Warehouse | None = None) -> pl.LazyFrame:
     )
     return (
         current_posts(warehouse)
-        .join(decided, on=[*POST, "input_hash"], how="left")
+        .join(decided, on=INPUT, how="left")
         .join(reclaimed, on=[*POST, "content_hash"], how="left")
-        .select(*_OF_POST, *_OF_DECIDER, *_OF_ANY, "reclaimed")
-        .with_columns(pl.col("status").fill_null("pending"))
+        .select(*_OF_POST, pl.col("status").fill_null("pending"), *_OF_DECIDER, *_OF_ANY, "reclaimed", *_CONTEXT)
     )
 
 
 def verdicts_sql(warehouse: Warehouse) -> str:
     """DuckDB statements that define the view `verdicts`, which equals `current_verdicts`."""
-    specs = (POSTS, SCORES, CHAMPIONS)
-    if not all(map(warehouse.files, specs)):
-        raise UncloakError("This release has not scored anything here yet. Run: uncloak score")
-    posts, scores, champions = (str(warehouse.root / spec.name / "*.parquet").replace("'", "''") for spec in specs)
+    upgrade_verdict_tables(warehouse)
+    if not all(map(warehouse.files, (POSTS, SCORES, CHAMPIONS))):
+        raise UncloakError("Nothing has been scored here yet. Run: uncloak score")
+
+    def table(spec: TableSpec) -> str:
+        folder = glob.escape(str(warehouse.root / spec.name)).replace("'", "''")
+        return f"read_parquet('{folder}/[0-9]*-????????.parquet', hive_partitioning = false)"
+
+    def columns(table: str, names: Iterable[str]) -> str:
+        return ", ".join(f"{table}.{name}" for name in names)
+
     return f"""\
 CREATE OR REPLACE TEMP VIEW verdicts AS
-WITH champions AS (FROM '{champions}'),
+WITH champions AS (FROM {table(CHAMPIONS)}),
 tenures AS (
-    SELECT model, model_version, max(since) AS since FROM champions
+    SELECT model, model_version, model_digest AS champion_digest, max(since) AS since FROM champions
     WHERE model IN (SELECT model FROM champions WHERE since = (SELECT max(since) FROM champions))
     GROUP BY ALL),
 production AS (
-    FROM '{scores}' JOIN tenures USING (model, model_version)
+    FROM {table(SCORES)} JOIN tenures USING (model, model_version)
+    WHERE trial IS NOT TRUE AND coalesce(model_digest = champion_digest, true)
     QUALIFY 1 = row_number() OVER (
         PARTITION BY source, post_id, input_hash, model ORDER BY status = 'ok' DESC, since DESC)),
 decided AS (
@@ -110,25 +142,18 @@ decided AS (
         first_value(quads IGNORE NULLS) OVER strongest_first AS quads)
     FROM production
     WINDOW strongest_first AS (
-        PARTITION BY source, post_id, input_hash ORDER BY status = 'ok' DESC, flagged DESC, score DESC, model DESC
+        PARTITION BY source, post_id, input_hash
+        ORDER BY status = 'ok' DESC, quads IS NULL DESC, flagged DESC, score DESC, model DESC
         ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
     QUALIFY 1 = row_number() OVER strongest_first),
 reclaim AS (
     SELECT source, post_id, input_hash AS content_hash, bool_and(reclaimed) AS reclaimed FROM production GROUP BY ALL),
-posts AS (FROM '{posts}' QUALIFY revision = max(revision) OVER (PARTITION BY source, post_id))
-SELECT {", ".join(f"posts.{name}" for name in _OF_POST)},
-    coalesce(status, 'pending') AS status, {", ".join(f'"{name}"' for name in _OF_DECIDER[1:] + _OF_ANY)}, reclaim.reclaimed
+posts AS (
+    FROM {table(POSTS)}
+    QUALIFY revision = max(revision) OVER (PARTITION BY source, post_id))
+SELECT {columns("posts", _OF_POST)},
+    coalesce(decided.status, 'pending') AS status, {columns("decided", _OF_DECIDER + _OF_ANY)},
+    reclaim.reclaimed, {columns("posts", _CONTEXT)}
 FROM posts
 LEFT JOIN decided USING (source, post_id, input_hash)
 LEFT JOIN reclaim USING (source, post_id, content_hash);"""
-
-
-def tenures(warehouse: Warehouse) -> pl.LazyFrame:
-    """The versions, present and past, of the models now in production, each with when it was last made champion."""
-    if warehouse.files(CHAMPIONS):
-        champions = warehouse.scan(CHAMPIONS)
-        in_production = champions.filter(_SINCE.eq(_SINCE.max()))
-        return champions.join(in_production, on="model", how="semi").group_by(_VERSION).agg(_SINCE.max())
-    # Release 0.1.0 kept no record, but its champions scored every post, which an experiment on a file did not.
-    scores = warehouse.scan(SCORES).filter(pl.col("model").is_in(Settings.from_env().models))
-    return scores.group_by(_VERSION).len("since").sort("since", "model_version").unique("model", keep="last")

@@ -3,105 +3,108 @@
 import logging
 import math
 import time
-import uuid
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import polars as pl
 from tqdm import tqdm
 
+from uncloak.tasks.faults import describe
 from uncloak.tasks.nightly.shards import Model, audit_shard, score_shard
 from uncloak.tasks.nightly.workers import Workers
 from uncloak.tasks.registry.versions import Registry, Version
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import printable_path
 from uncloak.warehouse.scores.backlog import Backlog
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.storage.store import Warehouse
 
 log = logging.getLogger(__name__)
 
-AUDIT_POSTS = 400
+AUDIT_POSTS = 4000
 SHARD_POSTS = 4096
 SMALLEST_SHARD = 128
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
+    """What one version did in a run."""
+
     version: Version
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str]
     """The new rows by status, and how many of them are flagged."""
-    backlog: int = 0
-    audit: dict[str, Any] | None = None
-    failure: UncloakError | None = None
+    backlog: int
+    audit: dict[str, Any] | None
+    broken: bool
+    """Whether the model itself failed, and not only on some posts."""
+    problems: list[str]
 
 
 class ModelRun:
+    """One version's part in a scoring run."""
+
     def __init__(self, version: Version, backlog: Backlog, settings: Settings) -> None:
-        self.version, self.backlog, self.outcome = version, backlog, Outcome(version)
+        self.version, self.backlog = version, backlog
+        self.failure: str | None = None
+        """Why the model stopped scoring, if it did."""
         self._settings = settings
         self._model: Model | None = None
-        self._taken = 0
+        self._audit: dict[str, Any] | None = None
+        self._fresh_at_first = backlog.fresh
 
     def work(self, workers: Workers, until: float) -> None:
         """Score fresh posts until the clock reaches `until`. Urgent posts and a first shard are scored even so."""
-        self._model = self._model or self._audited(workers)
-        log.info("Scoring %s posts with %s", f"{self.backlog.fresh:,}", self.version)
-        shards = (self._stage(posts) for posts in self._portions(until, workers.slots))
-        with tqdm(desc=str(self.version), total=self.backlog.fresh, unit="post", leave=False, disable=None) as progress:
-            for scored in workers.run(score_shard, ({"model": self._model, "shard": shard} for shard in shards)):
-                rows = pl.read_parquet(scored, glob=False)
-                self.outcome.counts += self.backlog.commit(rows)
-                progress.update(len(rows))
-                scored.with_suffix(".shard").unlink()
-                scored.unlink()
+        try:
+            self._model = self._model or self._audited(workers)
+            log.info("Scoring %s posts with %s", f"{self.backlog.fresh:,}", self.version)
+            calls = ({"model": self._model, "shard": shard} for shard in self._shards(until, workers.slots))
+            left = len(self.backlog)
+            with tqdm(desc=str(self.version), total=self.backlog.fresh, unit="post", leave=False, disable=None) as bar:
+                for scored in workers.run(score_shard, calls):
+                    self.backlog.commit(scored)
+                    bar.update(left - len(self.backlog) - bar.n)
+        except Exception as error:
+            self.failure = f"{self.version} could not score. {describe(error)}"
 
     def finish(self) -> Outcome:
-        """Commit the rows that need no model."""
-        for source in (self.backlog.repeats, self.backlog.unsupported):
-            for rows in source():
-                self.outcome.counts += self.backlog.commit(rows)
-        self.outcome.backlog = len(self.backlog)
-        return self.outcome
+        """Commit the rows that need no model, and sum up."""
+        backlog = self.backlog
+        backlog.commit_the_rest()
+        problems = [self.failure] if self.failure else []
+        if backlog.failures:
+            source, post_id, error = backlog.failures[0]
+            problems.append(
+                f"{self.version} failed on {len(backlog.failures):,} posts, such as "
+                f"{printable_path(f'{source} {post_id}')}: {error} They have the status `failed`; each run tries again."
+            )
+        return Outcome(self.version, backlog.counts, len(backlog), self._audit, bool(self.failure), problems)
 
     def _audited(self, workers: Workers) -> Model:
         settings = self._settings
         folder = Registry(settings).bundle_folder(self.version)
         model = Model(folder, settings.device, settings.precision, settings.fast_tier)
         if model.fast_tier:
-            sample = self._stage(self.backlog.sample(AUDIT_POSTS))
-            (audit,) = workers.run(audit_shard, [{"model": model, "shard": sample}])
-            self.outcome.audit = audit
-            if audit and not audit["passed"]:
-                log.warning(
-                    "%s: on %d of %d posts the fast tier disagreed with the full model, which scores alone.",
-                    *(self.version, audit["disagreed"], audit["checked"]),
-                )
-                return replace(model, fast_tier=False)
+            (self._audit,) = workers.run(audit_shard, [{"model": model, "shard": self.backlog.sample(AUDIT_POSTS)}])
+        if self._audit and not self._audit["passed"]:
+            log.warning(
+                "%s: the fast tier did not pass its audit (%d of %d posts differ), so the full model scores alone.",
+                *(self.version, self._audit["disagreed"], self._audit["checked"]),
+            )
+            return replace(model, fast_tier=False)
         return model
 
-    def _portions(self, until: float, slots: int) -> Iterator[pl.DataFrame]:
+    def _shards(self, until: float, slots: int) -> Iterator[Path]:
         """Each is what the pace so far fits into the time left, so that even a slow model stops close to `until`."""
-        began, backlog = time.time(), len(self.backlog)
+        began, left = time.time(), len(self.backlog)
         while self.backlog.fresh:
-            now, urgent = time.time(), self.backlog.urgent - self._taken
+            now, taken = time.time(), self._fresh_at_first - self.backlog.fresh
             if until == math.inf:
                 size = SHARD_POSTS
-            elif urgent > 0:
-                size = urgent
-            elif now < until or not self._taken:
-                pace = (backlog - len(self.backlog)) / max(now - began, 1e-3)
+            elif taken < self.backlog.urgent:
+                size = self.backlog.urgent - taken
+            elif now < until or not taken:
+                pace = (left - len(self.backlog)) / max(now - began, 1e-3)
                 size = max(int(pace * (until - now) / slots), SMALLEST_SHARD)
             else:
                 return
-            posts = self.backlog.take(min(size, SHARD_POSTS))
-            self._taken += len(posts)
-            yield posts
-
-    def _stage(self, posts: pl.DataFrame) -> Path:
-        # A worker of a killed run may still be writing, so no name is used twice.
-        shard = Warehouse(self._settings.home).scratch / f"{uuid.uuid4().hex}.shard"
-        posts.write_parquet(shard, compression="lz4", statistics=False)
-        return shard
+            yield self.backlog.take(min(size, SHARD_POSTS))

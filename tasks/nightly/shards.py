@@ -1,7 +1,7 @@
 """The work that needs a model. It runs the same in the flow's own process and on a Dask worker.
 
-A shard is a Parquet file of posts in the warehouse's scratch folder, so no text passes through Prefect or Dask.
-PyTorch is imported late: a night with nothing new never needs it, nor does a flow that has workers.
+A shard is a Parquet file of posts in the run's folder, so no text passes through Prefect or Dask.
+PyTorch is imported late: a run with nothing new never needs it, nor does a flow that has workers.
 """
 
 import gc
@@ -13,11 +13,16 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from uncloak.tasks.faults import describe, quoting_no_post
 from uncloak.tasks.nightly.workers import claim_device
 from uncloak.tasks.step import step
 from uncloak.warehouse.errors import UncloakError, first_line
+from uncloak.warehouse.scores.run_folder import SCORED
+from uncloak.warehouse.storage.atomic import atomic
+from uncloak.warehouse.tables.scores import FAILED
 
 if TYPE_CHECKING:
     from uncloak.tasks.predictor import Predictor
@@ -25,7 +30,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Model:
-    """All that a process needs to load one."""
+    """A model version, as all that a process needs to load it."""
 
     folder: Path
     device: str
@@ -34,32 +39,55 @@ class Model:
 
 
 _READ = ("text", "bio")
+_PLAIN_POST = "hello"
 _loaded: dict[Model, "Predictor"] = {}
 _busy = threading.Lock()
 
 
 @step
+@quoting_no_post()
 def score_shard(model: Model, shard: Path) -> Path:
     """Write the shard's posts to a file beside it, with verdicts in place of their texts."""
-    posts = pq.read_table(shard)
+    posts = pq.ParquetFile(shard).read()
+    read = [name for name in _READ if name in posts.column_names]
     with _predictor(model) as predictor:
-        verdicts = predictor.verdicts(*(posts[name].to_pylist() for name in _READ if name in posts.column_names))
-    for name in set(posts.column_names) - set(_READ):
+        verdicts = _verdicts(predictor, posts.select(read))
+    for name in set(posts.column_names) - set(read):
         verdicts = verdicts.append_column(name, posts[name])
-    scored = shard.with_suffix(f".{uuid.uuid4().hex}")  # A worker that was given up for dead may be writing too.
-    pq.write_table(verdicts, scored)
+    scored = shard.with_suffix(f".{uuid.uuid4().hex}{SCORED}")  # A worker given up for dead may be writing too.
+    with atomic(scored) as draft:
+        pq.write_table(verdicts, draft)
     return scored
 
 
 @step
+@quoting_no_post()
 def audit_shard(model: Model, shard: Path) -> dict[str, Any] | None:
-    """The fields of an `Audit`, whose class would bring PyTorch into the flow's process."""
+    """The fast tier's audit, as the fields of an `Audit`, whose class would bring PyTorch into the flow's process."""
+    texts = pq.ParquetFile(shard).read()["text"].to_pylist()
     with _predictor(model) as predictor:
-        audit = predictor.audit(pq.read_table(shard)["text"].to_pylist())
+        try:
+            audit = predictor.audit(texts)
+        except Exception:  # Scoring will find the post, or the fault, and name it.
+            return {"checked": 0, "disagreed": 0, "passed": False}
     return asdict(audit) if audit else None
 
 
+def _verdicts(predictor: "Predictor", posts: pa.Table) -> pa.Table:
+    """A row for each post. If the model raises, the posts are halved until those that it fails on stand alone."""
+    try:
+        return predictor.verdicts(*(column.to_pylist() for column in posts.columns))
+    except Exception as error:
+        failure = pa.table({"status": [FAILED], "error": [describe(error)]})
+    if len(posts) <= 1:
+        predictor.verdicts([_PLAIN_POST])  # If this fails too, the model is at fault and not the post.
+        return failure[: len(posts)]
+    halves = posts[: len(posts) // 2], posts[len(posts) // 2 :]
+    return pa.concat_tables([_verdicts(predictor, half) for half in halves], promote_options="default")
+
+
 def unload() -> None:
+    """Free the model that this process holds."""
     if _loaded:
         from uncloak.models.hardware import release_freed_memory
 
@@ -74,7 +102,7 @@ def _predictor(model: Model) -> Iterator["Predictor"]:
     """A process holds one model and scores one shard at a time, on all its cores."""
     import torch
 
-    from uncloak.models.hardware import Hardware
+    from uncloak.models.hardware import Hardware, keep_freed_memory
     from uncloak.tasks.predictor import Predictor
 
     with _busy:
@@ -82,6 +110,7 @@ def _predictor(model: Model) -> Iterator["Predictor"]:
         try:
             if model not in _loaded:
                 unload()
+                keep_freed_memory()
                 _loaded[model] = Predictor(model.folder, Hardware.choose(device, model.precision), model.fast_tier)
                 gc.freeze()  # Or a third of the time outside the model goes on walking the libraries' objects.
             yield _loaded[model]

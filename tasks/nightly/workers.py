@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 from prefect import Task
 
 from uncloak.tasks.servers.environment import LOOPBACK
+from uncloak.tasks.servers.process import tune_garbage_collector
 from uncloak.warehouse.errors import UncloakError, first_line
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ Calls = Iterable[dict[str, Any]]
 
 
 class Workers(Protocol):
+    """Whatever runs a task on each shard."""
+
     @property
     def slots(self) -> int:
         """How many tasks are kept in flight."""
@@ -34,21 +37,28 @@ class Workers(Protocol):
 
 
 class ThisProcess:
+    """Workers that are the flow's own process."""
+
     slots = 1
 
     def run(self, task: Task[..., R], calls: Calls) -> Iterator[R]:
+        """Call the task's function, one shard after another."""
         return (task.fn(**parameters) for parameters in calls)
 
 
 class Cluster:
+    """Workers on a Dask cluster."""
+
     def __init__(self, runner: "DaskTaskRunner") -> None:
         self._runner = runner
 
     @property
     def slots(self) -> int:
-        return 2 * max(1, len(self._runner.client.nthreads()))  # A worker's next shard is there when it finishes one.
+        """Two tasks for each worker, so that its next shard is there when it finishes one."""
+        return 2 * max(1, len(self._runner.client.nthreads()))
 
     def run(self, task: Task[..., R], calls: Calls) -> Iterator[R]:
+        """Submit the tasks as slots come free, and yield their results as they come."""
         finished: SimpleQueue[Any] = SimpleQueue()
         flying = {}
         for parameters in calls:
@@ -79,7 +89,7 @@ def _result(future: Any) -> Any:
 
 @contextmanager
 def workers(dask: str | None) -> Iterator[Workers]:
-    """`dask` is a scheduler's address or a number of local workers. None and 0 mean this process."""
+    """The workers that `dask` names: a scheduler's address or a local number. None and 0 mean this process."""
     if not dask or (dask.isdecimal() and not int(dask)):
         yield ThisProcess()
         return
@@ -105,7 +115,7 @@ def _local(count: int) -> dict[str, Any]:
         "processes": True,
         "host": LOOPBACK,
         "dashboard_address": f"{LOOPBACK}:0",  # The default is every interface.
-        "worker_dashboard_address": f"{LOOPBACK}:0",
+        "scheduler_kwargs": {"dashboard": False},  # It would answer to any Host and Origin.
         "memory_limit": 0,  # Dask would take a model for a leak, and pause its worker.
         "silence_logs": logging.CRITICAL,
     }
@@ -122,6 +132,7 @@ def claim_device(device: str) -> str:
         worker = get_worker()
     except ValueError:
         return device
+    tune_garbage_collector()
     torch.set_num_threads(worker.state.nthreads)
     if device in ("auto", "cuda") and str(worker.name).isdecimal() and torch.cuda.is_available():
         return f"cuda:{int(str(worker.name)) % torch.cuda.device_count()}"

@@ -8,19 +8,22 @@ import mlflow
 from prefect.artifacts import create_link_artifact
 from prefect.runtime import flow_run
 
+from uncloak.tasks.faults import quoting_no_post
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.report.render import write_report
 from uncloak.tasks.servers.environment import LOOPBACK, ServerRecord
 from uncloak.tasks.step import step
+from uncloak.warehouse.scores.nights import RunRow
 from uncloak.warehouse.settings import Settings
 
 log = logging.getLogger(__name__)
 
 
 @step
-def publish_report(settings: Settings) -> Path:
-    """Call it while holding the warehouse lock."""
-    path, registry = write_report(settings), Registry(settings)
+@quoting_no_post()
+def publish_report(settings: Settings, run: RunRow | None = None) -> Path:
+    """Write the report of `run`, log it to MLflow and link it. Call it under the warehouse lock."""
+    path, registry = write_report(settings, run), Registry(settings)
     log.info("Report: %s", path)
     client, experiment = registry.client, registry.experiment_id()
     tags = {"prefect.flow_run_id": flow_run.id}

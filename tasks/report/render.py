@@ -1,16 +1,19 @@
 """Writes the report: one HTML file that runs no script and loads nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from uncloak.tasks.registry.champions import CALIBRATION, PROMOTION
+from uncloak.tasks.faults import describe
+from uncloak.tasks.registry.champions import CALIBRATION
+from uncloak.tasks.registry.store import PROMOTION
 from uncloak.tasks.registry.versions import CHALLENGER, Registry, Version
-from uncloak.tasks.report.highlight import pieces
+from uncloak.tasks.report.highlight import segments
 from uncloak.warehouse.review.term_proposals import pending_proposals
+from uncloak.warehouse.scores.nights import RunRow
 from uncloak.warehouse.scores.report_figures import ReportFigures
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
@@ -19,29 +22,43 @@ from uncloak.warehouse.storage.store import Warehouse
 PREVALENCES = (0.01, 0.05)
 
 
-def write_report(settings: Settings) -> Path:
-    """Today's file, and a copy to bookmark. Hold the warehouse lock, or a post could be shown after it is forgotten."""
+def write_report(settings: Settings, run: RunRow | None = None) -> Path:
+    """Write today's file, and a copy to bookmark. `run` is the scoring run that asks for it, if one does.
+
+    Hold the warehouse lock, or a post could be shown after it is forgotten.
+    """
     now = datetime.now(settings.zone)
-    page, path = _render(settings, now), settings.home.reports / f"{now:%Y-%m-%d}.html"
+    page, path = _render(settings, now, run), settings.home.reports / f"{now:%Y-%m-%d}.html"
     for copy in (path, path.with_stem("latest")):
         with atomic(copy) as draft:
             draft.write_text(page, "utf-8")
     return path
 
 
-def _render(settings: Settings, now: datetime) -> str:
-    warehouse, registry = Warehouse(settings.home), Registry(settings)
-    figures = ReportFigures(warehouse, settings.zone)
+def _render(settings: Settings, now: datetime, run: RunRow | None) -> str:
+    warehouse = Warehouse(settings.home)
+    figures = ReportFigures(warehouse, settings.zone, run)
     environment = Environment(
         loader=PackageLoader("uncloak.tasks.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format, "pieces": pieces}
+    environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format, "segments": segments}
     return environment.get_template("report.html").render(
         now=now,
         figures=figures,
         proposals=pending_proposals(warehouse).to_dicts(),
-        models=[_model(version, registry, figures) for version in registry.champions()],
+        models=list(_models(settings, figures)),
     )
+
+
+def _models(settings: Settings, figures: ReportFigures) -> Iterator[dict[str, Any]]:
+    """What to say of each champion. The report must tell of a broken registry, so that does not stop it."""
+    for name in settings.models:
+        try:
+            registry = Registry(settings)
+            if champion := registry.find(name):
+                yield _model(champion, registry, figures)
+        except Exception as error:
+            yield {"name": name, "error": describe(error)}
 
 
 def _model(champion: Version, registry: Registry, figures: ReportFigures) -> dict[str, Any]:
@@ -58,7 +75,7 @@ def _model(champion: Version, registry: Registry, figures: ReportFigures) -> dic
 
 
 def expected_precision(metrics: Mapping[str, float]) -> dict[float, float]:
-    """By prevalence, for a model that errs on the crawl as it did on its validation posts."""
+    """The precision at each prevalence, for a model that errs on the crawl as it did on its validation posts."""
     if not metrics.get("validation_post_recall"):
         return {}
     precision, recall, accuracy = (

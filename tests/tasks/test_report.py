@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.stored import deliver, score
-from uncloak.tasks.report.highlight import pieces
+from uncloak.tasks.report.highlight import segments
 from uncloak.tasks.report.render import expected_precision, write_report
 from uncloak.warehouse.current import current_verdicts, record_champions
+from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.scores.recent_verdicts import KEY, Recent
 from uncloak.warehouse.scores.report_figures import ReportFigures
 
@@ -80,6 +81,31 @@ def test_posts_stay_text_and_the_page_loads_nothing(warehouse, settings, tmp_pat
     assert not re.search(r"url\(|@import", page.text)
 
 
+def test_kind_groups_and_quoted_parts_show_in_report_and_sheet(warehouse, settings, tmp_path):
+    texts = {"own": "河南人滚", "answer": "别这样//@甲:河南人滚", "repost": "//@乙:都是废物"}
+    crawl(warehouse, tmp_path, texts)
+    quoted = {key: [place(text, len(text) - 4, len(text), score=0.9, flagged=True)] for key, text in texts.items()}
+    rows = {
+        "own": said(0.8, kind="group_attack", groups=["Region"]),
+        "answer": said(0.1, quoted=quoted["answer"]),
+        "repost": {"status": "empty", "quoted": quoted["repost"]},
+    }
+    score(warehouse, "zh-hate", 1, rows)
+    worst, _, quoting = Page(write_report(settings)).text.partition("Worst posts")[2].partition("Quoted abuse")
+    assert [word in worst for word in ("group attack", "Region", "别这样")] == [True, True, False]
+    assert texts["answer"] in quoting
+    assert texts["repost"] in quoting
+    assert ReportFigures(warehouse, settings.zone).languages()[0]["flagged"] == 1
+
+    export_sheet(warehouse, sheet := tmp_path / "sheet.csv", Quotas(9, 9, 0))
+    cells = pl.read_csv(sheet).select("post_id", "why", "model_kind", "model_groups", "flagged_quotes").fill_null("")
+    assert sorted(cells.rows()) == [
+        ("answer", "quoted", "", "", "河南人滚"),
+        ("own", "flagged", "group_attack", "Region", ""),
+        ("repost", "quoted", "", "", "都是废物"),
+    ]
+
+
 def test_an_empty_home_has_a_report(settings):
     assert "No new post has a score" in Page(write_report(settings)).text
 
@@ -103,18 +129,18 @@ def test_the_figures_are_of_the_new_posts_and_their_champions(warehouse, setting
     documented = current_verdicts(warehouse).with_columns(KEY).select(columns).sort("key").collect()
     assert Recent(warehouse).verdicts.select(columns).sort("key").equals(documented)
 
-    morning = ReportFigures(warehouse, settings.zone)
-    assert morning.languages() == [
+    figures = ReportFigures(warehouse, settings.zone)
+    assert figures.languages() == [
         {"lang": "zh", "posts": 4, "flagged": 2, "rate": 0.5, "rate_before": 1, "drift": None}
     ]
-    assert morning.unscored == 1
-    assert [(row["text"], row["copies"], row["model"]) for row in morning.worst()] == [(text, 2, "zh-quads")]
-    assert morning.groups() == [{"group": "Region", "posts": 2}]
-    assert morning.disguises() == [
+    assert figures.unscored == 1
+    assert [(row["text"], row["copies"], row["model"]) for row in figures.worst()] == [(text, 2, "zh-hate")]
+    assert figures.groups() == [{"group": "Region", "posts": 2}]
+    assert figures.disguises() == [
         {"disguise": "homophone", "posts": 2, "examples": [{"lang": "zh", "text": "河男", "term": "河南"}]}
     ]
-    assert morning.change("zh-hate", 2) == {"old": 1, "posts": 3, "added": 2, "dropped": 1}
-    assert morning.change("zh-quads", 1) is None
+    assert figures.change("zh-hate", 2) == {"old": 1, "posts": 3, "added": 2, "dropped": 1}
+    assert figures.change("zh-quads", 1) is None
 
 
 @pytest.mark.parametrize(("moved", "word"), [(0, "steady"), (0.3, "shifted")])
@@ -134,9 +160,9 @@ def test_overlapping_marks_cover_their_own_characters(text, data):
         st.tuples(*[st.integers(0, len(text))] * 2).map(lambda ends: place(text, *sorted(ends))), max_size=3
     )
     spans, hits = data.draw(places), data.draw(places)
-    cut = pieces({"text": text, "spans": spans, "lexicon_hits": hits, "quads": None})
-    assert "".join(piece.text for piece in cut) == text
-    marks = [piece.marks for piece in cut for _ in piece.text]
+    cut = segments({"text": text, "spans": spans, "lexicon_hits": hits, "quads": None, "quoted": None})
+    assert "".join(segment.text for segment in cut) == text
+    marks = [segment.marks for segment in cut for _ in segment.text]
     for mark, given_places in (("offence", spans), ("hit", hits)):
         covered = {at for each in given_places for at in range(each["start"], each["end"])}
         assert {at for at, found in enumerate(marks) if mark in found} == covered
@@ -144,8 +170,10 @@ def test_overlapping_marks_cover_their_own_characters(text, data):
 
 def test_a_long_post_is_shown_around_its_first_mark():
     text = "a" * 5000 + "ngu" + "b" * 5000
-    cut = pieces({"text": text, "spans": [place(text, 5000, 5003)], "lexicon_hits": None, "quads": None})
-    assert [piece.text[:3] for piece in cut] == ["…", "aaa", "ngu", "bbb", "…"]
+    cut = segments(
+        {"text": text, "spans": [place(text, 5000, 5003)], "lexicon_hits": None, "quads": None, "quoted": None}
+    )
+    assert [segment.text[:3] for segment in cut] == ["…", "aaa", "ngu", "bbb", "…"]
 
 
 def test_expected_precision_follows_from_validation_figures():

@@ -1,13 +1,20 @@
+from datetime import UTC, datetime
+
 import duckdb
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from support.stored import deliver, score
+from support.stored import deliver, no_grace, score  # noqa: F401
 from uncloak.warehouse.current import current_verdicts, record_champions, verdicts_sql
 from uncloak.warehouse.home import Home
+from uncloak.warehouse.scores.recent_verdicts import KEY, Recent, flagged_by_run
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables.scores import CHAMPIONS
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES
+from uncloak.warehouse.tables.upgrades import UNKNOWN, fill_in_digests
 
 SPAN = {"start": 0, "end": 1, "text": "a", "score": 0.5}
 UNSUPPORTED = {"status": "unsupported_language"}
@@ -15,7 +22,7 @@ UNSUPPORTED = {"status": "unsupported_language"}
 
 @pytest.fixture
 def warehouse(tmp_path):
-    warehouse = Warehouse(Home(tmp_path / "it's home"))
+    warehouse = Warehouse(Home(tmp_path / 'it\'s [my] "home" *?' / "model=x"))
     deliver(warehouse, tmp_path / "a.csv", "id,text\n1,a\n2,b\n3,c\n")
     return warehouse
 
@@ -81,3 +88,67 @@ def test_a_home_without_a_record_of_champions(warehouse, settings):
     score(warehouse, "trial", 1, dict.fromkeys("123", says(0.9)))
     assert current_verdicts(warehouse).collect()["score"].to_list() == [0.2] * 3
     assert current_verdicts().collect().is_empty()
+    assert verdicts(warehouse, "score") == [(0.2,)] * 3
+
+
+def test_a_quadruple_model_decides_only_where_it_is_alone(warehouse):
+    quads = [{"argument": {"start": 0, "end": 1, "text": "a"}, "hateful": True}]
+    crown(warehouse, ("hate", 1), ("quads", 1))
+    score(warehouse, "hate", 1, {"1": says(0.1), "2": says(0.6, True)})
+    score(warehouse, "quads", 1, dict.fromkeys("123", says(0.9, True, quads=quads)))
+    assert verdicts(warehouse, "score", "flagged", pl.col("quads").list.len()) == [
+        (0.1, False, 1),
+        (0.6, True, 1),
+        (0.9, True, 1),
+    ]
+    assert flagged_by_run(warehouse, "run") == 2
+
+
+def test_rows_count_for_the_content_that_wrote_them(warehouse):
+    crown(warehouse, ("a", 1))
+    score(warehouse, "a", 1, {"1": says(0.1), "2": says(0.1)})
+    score(warehouse, "a", 2, {"3": says(0.2)})
+    fill_in_digests(warehouse, lambda _, number, __: {1: "old", 2: UNKNOWN}[number])
+    assert verdicts(warehouse, "score") == [(0.1,), (0.1,), (None,)]
+    crown(warehouse, ("a", 1, "new"))
+    score(warehouse, "a", 1, {"1": says(0.3, model_digest="new")})
+    crown(warehouse, ("a", 2, "newer"))
+    assert verdicts(warehouse, "score") == [(0.3,), (0.1,), (None,)]
+
+
+MODELS, VERSIONS = st.sampled_from("abc"), st.sampled_from([(1, "x"), (1, "y"), (2, "z")])
+OUTPUTS = st.fixed_dictionaries(
+    {
+        "status": st.just("ok"),
+        "score": st.sampled_from([0.2, 0.5, 0.8]),
+        "flagged": st.booleans(),
+        "spans": st.sampled_from([None, [], [SPAN]]),
+        "quads": st.sampled_from([None, []]),
+        "groups": st.sampled_from([None, ["Region"]]),
+        "trial": st.sampled_from([False, False, True]),
+    }
+)
+
+
+@settings(max_examples=15)
+@given(
+    st.lists(st.dictionaries(MODELS, VERSIONS, min_size=2), min_size=1, max_size=3),
+    st.dictionaries(st.tuples(st.sampled_from("12"), MODELS, VERSIONS), OUTPUTS | st.just(UNSUPPORTED), min_size=10),
+)
+def test_polars_sql_and_the_report_agree(warehouse, history, rows):
+    with warehouse.lock():
+        for spec in (SCORES, CHAMPIONS):
+            for file in warehouse.files(spec):
+                file.unlink()
+        posts = {post["post_id"]: post for post in warehouse.scan(POSTS).collect().to_dicts()}
+        for champions in history:
+            record_champions(warehouse, [(model, *version) for model, version in champions.items()], "run")
+        table = [
+            posts[post]
+            | {"model": model, "model_version": number, "model_digest": digest, "scored_at": datetime.now(UTC)}
+            | row
+            for (post, model, (number, digest)), row in rows.items()
+        ]
+        warehouse.append(SCORES, SCORES.from_rows(table))
+    full = [row[:3] for row in verdicts(warehouse, KEY, "score", "flagged", "status") if row[3] != "pending"]
+    assert set(Recent(warehouse).verdicts.select("key", "score", "flagged").rows()) == set(full)

@@ -20,12 +20,12 @@ from uncloak.warehouse.tables.review import REVIEW_SHEETS, REVIEWS
 OWN_TERM_ODDS = 10
 """The team knows its own terms before any model has learned them, so one multiplies a post's odds in the ranking."""
 
-_SCORE, _FLAGGED, _OWN = pl.col("score"), pl.col("flagged"), pl.col("own_term")
+_SCORE, _FLAGGED, _OWN, _QUOTED = pl.col("score"), pl.col("flagged"), pl.col("own_term"), pl.col("quoted_score")
 
 
 @dataclass(frozen=True)
 class Quotas:
-    """Rows for each language."""
+    """How many rows of each sort a sheet takes for each language."""
 
     flagged: int
     unsure: int
@@ -59,7 +59,9 @@ def _candidates(recent: Recent, lang: str | None) -> pl.DataFrame:
     hits = recent.champions_scores().select(KEY, "lang", "lexicon_hits").explode("lexicon_hits")
     own = hits.select("key", "lang", pl.col("lexicon_hits").struct.field("term")).join(terms, on=["lang", "term"])
     reviewed = recent.warehouse.scan(REVIEWS).select(KEY)
-    posts = recent.verdicts.filter(_SCORE.is_not_null(), pl.col("lang") == lang if lang else True)
+    posts = recent.verdicts.filter(
+        _SCORE.is_not_null() | _QUOTED.is_not_null(), pl.col("lang") == lang if lang else True
+    )
     return posts.with_columns(
         own_term=pl.col("key").is_in(own.collect(engine="streaming")["key"].implode()),
         reviewed=pl.col("key").is_in(reviewed.collect()["key"].implode()),
@@ -67,17 +69,25 @@ def _candidates(recent: Recent, lang: str | None) -> pl.DataFrame:
 
 
 def _choose(posts: pl.DataFrame, quotas: Quotas) -> pl.DataFrame:
-    """From one language's posts: the queue, the least sure, and what is left of the random sample."""
-    sample = posts.sample(min(quotas.random, len(posts)), shuffle=True)
+    """From one language's posts: the queue, the quoted abuse, the least sure, and the rest of the random sample."""
+    scored = posts.drop_nulls("score")  # A bare repost has no words of its own to score.
+    sample = scored.sample(min(quotas.random, len(scored)), shuffle=True)
     odds = _SCORE / (1 - _SCORE) * pl.when(_OWN).then(OWN_TERM_ODDS).otherwise(1)
     fresh = posts.filter(~pl.col("reviewed").any().over("text_key"))
     ranked = fresh.sort(odds, "posted", descending=True).unique("text_key", keep="first", maintain_order=True)
     queue = ranked.filter(_FLAGGED | _OWN).head(quotas.flagged)
     rest = ranked.join(queue, on="key", how="anti")
+    quoting = (
+        rest.filter(_QUOTED.is_not_null(), _FLAGGED.ne_missing(True))
+        .sort(_QUOTED, descending=True)
+        .head(quotas.flagged)
+    )
+    rest = rest.join(quoting, on="key", how="anti").drop_nulls("score")
     # Each model has its own threshold, but it always lies between the lowest flag and the highest pass.
     from_threshold = pl.when(_FLAGGED).then(_SCORE).otherwise(-_SCORE).rank("ordinal").over("flagged")
     parts = [
         queue.with_columns(why=pl.when(_FLAGGED).then(pl.lit("flagged")).otherwise(pl.lit("own term"))),
+        quoting.with_columns(why=pl.lit("quoted")),
         rest.bottom_k(quotas.unsure, by=from_threshold)
         .sort(_SCORE, descending=True)
         .with_columns(why=pl.lit("unsure")),
@@ -96,10 +106,12 @@ def _cells(post: dict[str, Any]) -> dict[str, Any]:
         "why": post["why"],
         "text": post["text"],
         **dict.fromkeys(("verdict", "words", "target", "groups"), ""),
-        "score": round(post["score"], 3),
+        "score": None if post["score"] is None else round(post["score"], 3),
+        "model_kind": post["kind"] or "",
         "model_words": _listed(marked),
         "model_target": _listed(targets),
-        "model_groups": _listed(group for quad in hateful for group in quad["groups"]),
+        "model_groups": _listed([*(post["groups"] or ()), *(group for quad in hateful for group in quad["groups"])]),
+        "flagged_quotes": _listed(part["text"] for part in post["quoted"] or () if part["flagged"]),
         "lexicon_hits": _listed(map(_hit, post["lexicon_hits"] or ())),
         "note": "probably reclaimed" if post["reclaimed"] else "",
         **{name: post[name] for name in ("lang", "source", "post_id")},

@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +11,8 @@ import polars as pl
 import regex
 
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.files.read import BadRow, Row, read_rows
+from uncloak.warehouse.files.read import Row
+from uncloak.warehouse.files.strict import at_line, whole_rows, yes_or_no
 from uncloak.warehouse.files.write_sheet import unguarded
 from uncloak.warehouse.records import GROUPS
 from uncloak.warehouse.review.reviews import latest_reviews
@@ -21,8 +21,8 @@ from uncloak.warehouse.tables.columns import INPUT
 from uncloak.warehouse.tables.crawl import POSTS
 from uncloak.warehouse.tables.review import REVIEW_SHEETS, REVIEWS
 
-_VERDICTS = dict.fromkeys(("hateful", "offensive", "yes", "y", "true", "1", "是", "có"), True)
-_VERDICTS |= dict.fromkeys(("harmless", "reclaimed", "no", "n", "false", "0", "否", "không"), False)
+_VERDICTS = {"hateful": True, "offensive": True, "harmless": False, "reclaimed": False}
+_NOTHING = "Nothing was imported."
 _SKIPPED = ("", "?", "skip")
 _DETAILS = ("words", "target", "groups")
 _SEPARATOR = r"[|\n,;，、；]"
@@ -34,6 +34,8 @@ Review = dict[str, Any]
 
 @dataclass(frozen=True)
 class Imported:
+    """What became of a sheet's rows."""
+
     stored: int
     unchanged: int
     blank: int
@@ -54,7 +56,7 @@ def import_sheet(warehouse: Warehouse, path: Path) -> Imported:
         reviews: dict[tuple[str, ...], Review] = {}
         gone = 0
         for row in filled:
-            with _at(path, row.line):
+            with at_line(path, row.line, _NOTHING):
                 if not (post := posts.get(_ref(row.values))):
                     gone += 1
                     continue
@@ -69,19 +71,9 @@ def import_sheet(warehouse: Warehouse, path: Path) -> Imported:
     return Imported(len(changed), len(reviews) - len(changed), len(rows) - len(filled), gone, without_words)
 
 
-@contextmanager
-def _at(path: Path, line: int) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise UncloakError(f"{path}, line {line}: {error}. Nothing was imported.") from error
-
-
 def _rows(path: Path) -> Iterator[Row]:
-    for row in read_rows(path, ("verdict", "ref")):
-        with _at(path, row.line):
-            if isinstance(row, BadRow):
-                raise ValueError(row.reason)
+    for row in whole_rows(path, ("verdict", "ref"), _NOTHING):
+        with at_line(path, row.line, _NOTHING):
             if missing := [name for name in ("ref", "verdict") if name not in row.values]:
                 raise ValueError(f"there is no {missing[0]} column")
         yield row
@@ -115,7 +107,7 @@ def _ref(values: Mapping[str, Any]) -> str:
 
 def _review(values: Mapping[str, Any], post: Mapping[str, Any]) -> Review:
     verdict = _cell(values, "verdict")
-    if (hateful := _VERDICTS.get(regex.sub(r"[.,]0+$", "", verdict.lower()))) is None:
+    if (hateful := _VERDICTS.get(verdict.lower(), yes_or_no(regex.sub(r"[.,]0+$", "", verdict)))) is None:
         raise ValueError(f"verdict is {verdict!r}, not hateful or harmless")
     words, target, groups = (_cell(values, name) for name in _DETAILS)
     if not hateful and (words or target or groups):
@@ -137,8 +129,9 @@ def _parts(cell: str, separator: str) -> list[str]:
 
 def _places(text: str, cell: str) -> list[dict[str, int]]:
     """Where a cell's phrases occur, overlapping ones joined. A comma separates, unless the post has it too."""
-    phrases = _parts(cell, r"[|\n]")
-    phrases = [p for phrase in phrases for p in ([phrase] if _find(text, phrase) else _parts(phrase, _SEPARATOR))]
+    phrases = []
+    for phrase in _parts(cell, r"[|\n]"):
+        phrases += [phrase] if _find(text, phrase) else _parts(phrase, _SEPARATOR)
     if absent := [phrase for phrase in phrases if not _find(text, phrase)]:
         raise ValueError(f"{absent[0]!r} does not occur in the post")
     places: list[dict[str, int]] = []
@@ -151,7 +144,7 @@ def _places(text: str, cell: str) -> list[dict[str, int]]:
 
 
 def _find(text: str, phrase: str) -> list[tuple[int, int]]:
-    """Whatever the case, spacing and encoding of accents. "ngu" is in "nguyên" only if it is nowhere else."""
+    """Where a phrase is, whatever its case, spacing and accent encoding. Inside a word only if nowhere else."""
 
     def either_form(letter: str) -> str:
         return f"(?:{regex.escape(letter)}|{regex.escape(unicodedata.normalize('NFD', letter))})"

@@ -23,6 +23,7 @@ FINISHED = 0.95
 
 
 def latest_reviews(warehouse: Warehouse) -> pl.LazyFrame:
+    """The review that counts for each input: the last."""
     return warehouse.scan(REVIEWS).sort("reviewed_at").unique(INPUT, keep="last", maintain_order=True)
 
 

@@ -23,6 +23,7 @@ def pending_proposals(warehouse: Warehouse) -> pl.DataFrame:
 
 
 def accepted_terms(warehouse: Warehouse, lang: str) -> list[Entry]:
+    """The terms in `lang` that reviewers accepted, as lexicon entries."""
     marked = pl.when(pl.col("labelled_by").is_not_null()).then(pl.col("definition") + " (model-labelled)")
     accepted = decisions(warehouse).filter(lang=lang, accepted=True)
     rows = accepted.select("term", "categories", marked.otherwise("definition")).iter_rows()

@@ -8,37 +8,29 @@ from functools import cached_property
 
 import polars as pl
 
-from uncloak.warehouse.current import current_verdicts, tenures
+from uncloak.warehouse.current import RANKING, current_verdicts, eligible_scores, strongest_first
 from uncloak.warehouse.storage.spec import TableSpec
 from uncloak.warehouse.storage.store import Warehouse, shares
-from uncloak.warehouse.tables.columns import POST
+from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import POSTS
-from uncloak.warehouse.tables.scores import SCORES
+from uncloak.warehouse.tables.scores import UNSUPPORTED
 
 DAYS = 30
-KEY = pl.struct(*POST, "input_hash").hash().alias("key")
-VERSION = ["model", "model_version"]
+KEY = pl.struct(INPUT).hash().alias("key")
 
-_SINCE, _REVISION = pl.col("since"), pl.col("revision")
+_REVISION, _QUOTE = pl.col("revision"), pl.element().struct
 
 
 class Recent:
-    """The posts that arrived in the `DAYS` days up to the last arrival."""
+    """The posts that arrived in the `days` days up to the last arrival."""
 
-    def __init__(self, warehouse: Warehouse) -> None:
+    def __init__(self, warehouse: Warehouse, days: int = DAYS) -> None:
         self.warehouse = warehouse
         last = warehouse.scan(POSTS).select(pl.col("ingested_at").max()).collect().item()
-        start = (last or datetime.now(UTC)) - timedelta(days=DAYS)
+        start = (last or datetime.now(UTC)) - timedelta(days=days)
         self._posts = warehouse.scan(POSTS).filter(pl.col("ingested_at") >= start)
-        self.scores = warehouse.scan(SCORES).filter(pl.col("scored_at") >= start)
-        """Of every model and version."""
-        self._versions = (
-            tenures(warehouse)
-            .with_columns(age=_SINCE.rank("ordinal", descending=True).over("model").cast(pl.Int16) - 1)
-            .with_columns(slot=pl.col("model").rank("dense").cast(pl.UInt8))
-            .select(*VERSION, "age", "slot")
-            .collect()
-        )
+        self.scores = eligible_scores(warehouse).filter(pl.col("scored_at") >= start)
+        """The rows of present and past champions."""
 
     @cached_property
     def runs(self) -> pl.DataFrame:
@@ -50,12 +42,20 @@ class Recent:
         """A row per post that the models in production have seen, with a null `score` if none could read it.
 
         `arrived` is when the run that first scored it began, `posted` falls back on its arrival, `text_key` is shared
-        by copies, and `by_champion` is false while it waits for a new champion.
+        by copies, `by_champion` is false while it waits for a new champion, `unsupported` is true if no model reads its
+        language, and `quoted_score` is the highest score among its flagged quoted parts.
         """
+        flagged_quotes = pl.col("quoted").list.eval(pl.when(_QUOTE.field("flagged")).then(_QUOTE.field("score")))
         rows = (
-            self.scores.join(self._versions.lazy(), on=VERSION)
-            .join(self.runs.lazy(), on="run_id")
-            .select(KEY, "slot", "age", "score", "flagged", "began")
+            self.scores.join(self.runs.lazy(), on="run_id")
+            .select(
+                KEY,
+                *RANKING,
+                "began",
+                unsupported=pl.col("status") == UNSUPPORTED,
+                quoted_score=flagged_quotes.list.max(),
+            )
+            .with_columns(pl.col("model").cast(pl.Categorical))
             .collect(engine="streaming")
         )
         posts = self._current_posts().collect(engine="streaming")
@@ -64,7 +64,8 @@ class Recent:
         )
 
     def champions_scores(self) -> pl.LazyFrame:
-        return self.scores.join(self._versions.filter(age=0).lazy(), on=VERSION, how="semi")
+        """The rows of the present champions."""
+        return self.scores.filter(age=0)
 
     def in_full(self, chosen: pl.DataFrame) -> pl.DataFrame:
         """Some rows of `verdicts`, in their order, with the columns of `current_verdicts`."""
@@ -82,18 +83,23 @@ class Recent:
         )
 
 
+def flagged_by_run(warehouse: Warehouse, run_id: str) -> int:
+    """How many of the posts that one run scored are flagged by a row of that run that decides."""
+    scores, of_run = eligible_scores(warehouse), pl.col("run_id") == run_id
+    keys = scores.filter("flagged", of_run).select(KEY).collect(engine="streaming")["key"]
+    rows = scores.select(KEY, *RANKING, of_run=of_run).filter(pl.col("key").is_in(keys.implode()))
+    deciding = strongest_first(rows.collect(engine="streaming").lazy(), ["key"]).unique("key", keep="first")
+    return len(deciding.filter("flagged", "of_run").collect())
+
+
 def _decided(rows: pl.DataFrame) -> pl.DataFrame:
-    if rows["age"].max():  # Of each model, the latest champion that scored the post.
-        rows = rows.with_columns(pl.col("began").min().over("key"))
-        rows = rows.sort(pl.col("score").is_null(), "age").unique(["key", "slot"], keep="first")
-    posts = (
-        rows.with_columns(of_flag=pl.when("flagged").then("score"))
-        .group_by("key")
-        .agg(pl.col("of_flag", "score", "flagged", "age").max(), arrived=pl.col("began").min())
+    ranked = strongest_first(rows.lazy().with_columns(pl.col("began").min().over("key")), ["key"])
+    posts = ranked.group_by("key").agg(
+        pl.col("score", "flagged", "unsupported", "quoted_score").first(),
+        arrived=pl.col("began").first(),
+        by_champion=pl.col("age").first() == 0,
     )
-    return posts.select(
-        "key", "flagged", "arrived", score=pl.coalesce("of_flag", "score"), by_champion=pl.col("age") == 0
-    )
+    return posts.collect()
 
 
 class _Some(Warehouse):

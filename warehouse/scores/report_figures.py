@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from uncloak.warehouse.scores.nights import ended_runs, last
 from uncloak.warehouse.scores.recent_verdicts import DAYS, KEY, Recent
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.crawl import REJECTS
-from uncloak.warehouse.tables.scores import CHAMPIONS, NIGHTS
+from uncloak.warehouse.tables.scores import CHAMPIONS
 
 WORST = 10
 LISTED = 8
@@ -24,19 +25,28 @@ _COUNTS = {"posts": pl.len(), "flagged": _FLAGGED.sum(), "rate": _FLAGGED.mean()
 
 
 class ReportFigures:
-    """A post is new on the day when the run that first scored it began. The report is about the last such day."""
+    """The figures of the last day that has new posts. A post is new on the day when its first scoring run began.
 
-    def __init__(self, warehouse: Warehouse, zone: ZoneInfo) -> None:
+    `run` is the `nights` row of the run that is writing the report, if one is.
+    """
+
+    def __init__(self, warehouse: Warehouse, zone: ZoneInfo, run: Row | None = None) -> None:
         self._warehouse, self._zone, self._recent = warehouse, zone, Recent(warehouse)
         verdicts = self._recent.verdicts
-        last: datetime = verdicts.select(pl.col("arrived").max()).item() or datetime.now(UTC)
-        self.day: date = last.astimezone(zone).date()
+        latest: datetime = verdicts.select(pl.col("arrived").max()).item() or datetime.now(UTC)
+        self.day: date = latest.astimezone(zone).date()
         self._start = datetime.combine(self.day, time(), zone).astimezone(UTC)
         self._is_new = pl.col("arrived") >= self._start
         self._scored = verdicts.lazy().filter(_SCORE.is_not_null())
         self._new = self._scored.filter(self._is_new)
         self.unscored = len(verdicts.filter(self._is_new, _SCORE.is_null()))
         """New posts that are empty, or in no champion's language."""
+        ended = ended_runs(warehouse)
+        self.run = run or last(ended)
+        """The last run."""
+        night = None if self.run and self.run["inbox"] else last(ended.filter("inbox"))
+        self.problems = {"run": self.run["problems"] if self.run else [], "night": night["problems"] if night else []}
+        """What failed in that run, and in the last night if the run was started by hand."""
 
     def languages(self) -> list[Row]:
         """Each language's new posts, beside those of the weeks before."""
@@ -58,23 +68,27 @@ class ReportFigures:
         )
 
     def worst(self) -> list[Row]:
-        """Each language's flagged new posts, by score. A text appears once, with its number of copies."""
-        texts = self._new.filter(_FLAGGED).with_columns(copies=pl.len().over("text_key"))
-        ranked = texts.sort(_SCORE, "key", descending=True).unique("text_key", keep="first", maintain_order=True)
-        return self._recent.in_full(ranked.filter(pl.int_range(pl.len()).over("lang") < WORST).collect()).to_dicts()
+        """Each language's flagged new posts, by score."""
+        return self._highest(self._new.filter(_FLAGGED), "score")
+
+    def quoting(self) -> list[Row]:
+        """Each language's new posts that are not flagged themselves, but quote something that is."""
+        posts = self._recent.verdicts.lazy().filter(self._is_new, _FLAGGED.ne_missing(True))
+        return self._highest(posts.drop_nulls("quoted_score"), "quoted_score")
 
     def groups(self) -> list[Row]:
-        """Whom the flagged new posts are aimed at, by their quadruples and by the terms that they use."""
+        """Whom the flagged new posts are aimed at: by the models, their quadruples and the terms that they use."""
         rows = self._rows_of(self._new.filter(_FLAGGED))
         named = pl.concat(
             rows.select("key", group=column).explode("group").select("key", group=pl.col("group").struct.field(field))
             for column, field in (("quads", "groups"), ("lexicon_hits", "categories"))
         )
+        named = pl.concat([named, rows.select("key", group="groups")])
         counts = named.explode("group").drop_nulls().group_by("group").agg(posts=pl.col("key").n_unique())
         return counts.sort("posts", "group", descending=True).collect(engine="streaming").to_dicts()
 
     def disguises(self) -> list[Row]:
-        """In all new posts, flagged or not: a disguise that worked is the one to see."""
+        """The disguises in all new posts, flagged or not: a disguise that worked is the one to see."""
         hits = self._rows_of(self._new).select("key", "lang", "lexicon_hits").explode("lexicon_hits")
         disguised = hits.unnest("lexicon_hits").drop("start", "end", "categories").drop_nulls("disguise")
         seen = disguised.unique(["key", "text"], keep="first", maintain_order=True)  # Several terms can sound alike.
@@ -85,7 +99,7 @@ class ReportFigures:
         return rows.collect(engine="streaming").to_dicts()
 
     def rejects(self) -> list[Row]:
-        """By file and reason, since the day began."""
+        """The rejected rows by file and reason, since the day began."""
         runs = self._recent.runs.filter(pl.col("began") >= self._start)["run_id"].implode()
         rows = self._warehouse.scan(REJECTS).filter(
             (pl.col("ingested_at") >= self._start) | pl.col("run_id").is_in(runs)
@@ -94,11 +108,8 @@ class ReportFigures:
         listed = counts.with_columns(total=pl.col("rows").sum()).sort("rows", "file", descending=True).head(LISTED)
         return listed.collect(engine="streaming").to_dicts()
 
-    def last_run(self) -> Row | None:
-        return next(iter(self._warehouse.scan(NIGHTS).top_k(1, by="finished_at").collect().to_dicts()), None)
-
     def change(self, model: str, version: int) -> Row | None:
-        """For a champion of the last week: how its flags differ from its predecessor's, where both have scored."""
+        """How the flags of a champion of the last week differ from its predecessor's, where both have scored."""
         line = self._warehouse.scan(CHAMPIONS).filter(model=model).sort("since").collect()
         moves = line.with_columns(old=pl.col("model_version").shift()).filter(pl.col("model_version") != pl.col("old"))
         move = next(iter(moves.tail(1).to_dicts()), None)
@@ -114,6 +125,12 @@ class ReportFigures:
         )
         return counts.collect(engine="streaming").row(0, named=True) | {"old": move["old"]}
 
+    def _highest(self, posts: pl.LazyFrame, by: str) -> list[Row]:
+        """The top `WORST` of each language, in full. A text appears once, with its number of copies."""
+        texts = posts.with_columns(copies=pl.len().over("text_key"))
+        ranked = texts.sort(by, "key", descending=True).unique("text_key", keep="first", maintain_order=True)
+        return self._recent.in_full(ranked.filter(pl.int_range(pl.len()).over("lang") < WORST).collect()).to_dicts()
+
     def _rows_of(self, posts: pl.LazyFrame) -> pl.LazyFrame:
         rows = self._recent.champions_scores().filter(pl.col("scored_at") >= self._start).with_columns(KEY)
         return rows.join(posts.select("key"), on="key", how="semi")
@@ -121,7 +138,7 @@ class ReportFigures:
     def _drift(self, lang: str) -> float | None:
         """The population stability index of the new scores, over the deciles of the same champions' earlier ones."""
         posts = self._scored.filter(pl.col("lang") == lang, "by_champion")
-        new, old = (posts.filter(side).select(_SCORE).collect().to_numpy() for side in (self._is_new, ~self._is_new))
+        new, old = (posts.filter(part).select(_SCORE).collect().to_numpy() for part in (self._is_new, ~self._is_new))
         if min(len(new), len(old)) < DRIFT_POSTS:
             return None
         edges = [-1, *np.unique(np.quantile(old, np.arange(1, 10) / 10)), 2]

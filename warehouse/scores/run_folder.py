@@ -6,7 +6,6 @@ A run holds its own lock throughout, and the warehouse's only while it reads or 
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import polars as pl
 
@@ -20,15 +19,10 @@ SHARD, SCORED = ".shard", ".scored"
 """The suffixes of the files that hold posts on their way to a model, and score rows on their way back."""
 
 
-def run_folder(home: Home) -> Path:
-    """Where the run keeps its parsed files and its shards."""
-    return home.staging / "run"
-
-
 @contextmanager
 def only_run(warehouse: Warehouse) -> Iterator[None]:
     """Wait for any other scoring run, then work in an empty folder that is removed afterwards."""
-    folder = run_folder(warehouse.home)
+    folder = warehouse.home.run_scratch
     with waiting_lock(folder.with_suffix(".lock")):
         with warehouse.lock():
             shutil.rmtree(folder, ignore_errors=True)  # A killed run's.
@@ -42,12 +36,12 @@ def only_run(warehouse: Warehouse) -> Iterator[None]:
 
 def is_running(home: Home) -> bool:
     """Whether a scoring run is at work."""
-    return is_held(run_folder(home).with_suffix(".lock"))
+    return is_held(home.run_scratch.with_suffix(".lock"))
 
 
 def forget_in_run(warehouse: Warehouse, posts: pl.DataFrame) -> None:
     """Take `posts` out of the shards of the run at work, or delete what a killed run left. Call it under the lock."""
-    folder = run_folder(warehouse.home)
+    folder = warehouse.home.run_scratch
     if not is_running(warehouse.home):
         shutil.rmtree(folder, ignore_errors=True)
     for file in [*folder.glob(f"*{SHARD}"), *folder.glob(f"*{SCORED}")]:

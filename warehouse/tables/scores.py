@@ -15,9 +15,25 @@ from uncloak.warehouse.tables.columns import (
     TIME,
 )
 
+UNSUPPORTED, FAILED = "unsupported_language", "failed"
+VERSION = ["model", "model_version", "model_digest"]
+"""The columns that name a model version."""
+
+_DIGEST = Column(
+    "model_digest",
+    TEXT,
+    "Fingerprint of that version's content. In rows of older releases it is null until the next run, and `unknown` if "
+    "the version had left the registry by then.",
+    nullable=True,
+)
 QUOTED = pa.list_(pa.struct([*SPANS.value_type, pa.field("flagged", pa.bool_())]))
 VERDICT = (
-    Column("status", TEXT, "`ok`, `empty`, `unsupported_language` or `no_term`. Unless `ok`, the outputs are null."),
+    Column(
+        "status",
+        TEXT,
+        "`ok`, `empty`, `unsupported_language`, `no_term`, or `failed` if the model raised an error. Unless `ok`, the "
+        "outputs are null, but a bare repost is `empty` and has `quoted` and `lexicon_hits`.",
+    ),
     Column(
         "score", pa.float64(), "The probability of hate or offence; for `reclaim`, of reclaimed use.", nullable=True
     ),
@@ -35,7 +51,7 @@ SCORES = TableSpec(
     "scores",
     2,
     "What each model version made of each post. Offsets are half-open code points into `posts.text`.",
-    ("source", "post_id", "input_hash", "model", "model_version"),
+    ("source", "post_id", "input_hash", *VERSION),
     (
         SOURCE,
         POST_ID,
@@ -46,13 +62,15 @@ SCORES = TableSpec(
         LANG,
         Column("scored_at", TIME, "When the row was written."),
         RUN_ID,
+        _DIGEST,
+        Column("trial", pa.bool_(), "True in rows of `score FILE --model`, which are never current.", nullable=True),
     ),
 )
 
 
 CHAMPIONS = TableSpec(
     "champions",
-    1,
+    2,
     "The model versions in production. A run that finds them changed adds a row for each, all with one `since`.",
     ("since", "model"),
     (
@@ -60,6 +78,7 @@ CHAMPIONS = TableSpec(
         Column("model_version", pa.int32(), "Its champion."),
         Column("since", TIME, "When a run first scored with this set of champions."),
         Column("run_id", TEXT, "That Prefect flow run."),
+        _DIGEST,
     ),
 )
 
@@ -78,31 +97,31 @@ _MODEL = pa.struct(
 )
 NIGHTS = TableSpec(
     "nights",
-    1,
-    "One row per run of `score-posts` that reached its end, even with nothing new. A killed run has none.",
+    2,
+    "One row per run of `score-posts`. It is written when the run begins, and filled in when it ends.",
     ("run_id",),
     (
         Column("run_id", TEXT, "The Prefect flow run."),
         Column("started_at", TIME, "When it began."),
-        Column("finished_at", TIME, "When its last scores were committed."),
-        Column("inbox", pa.bool_(), "Whether it was a full night: the inbox, scored by the champions."),
+        Column("finished_at", TIME, "When it ended. Null while it is at work, and if it was killed.", nullable=True),
+        Column("inbox", pa.bool_(), "Whether it was like the nightly: the inbox, scored by the champions."),
         Column("rows", _COUNT, "Rows in the files that it read: `posts` + `duplicates` + `rejects`."),
         Column("posts", _COUNT, "Rows that were new or edited posts."),
         Column("duplicates", _COUNT, "Rows that were already stored."),
         Column("rejects", _COUNT, "Rows that went to `rejects`."),
         Column("scored", _COUNT, "Rows with status `ok` that it added to `scores`, over all models."),
-        Column("flagged", _COUNT, "Those that are flagged."),
+        Column("flagged", _COUNT, "Posts that it flagged. Where several champions read one, the deciding row counts."),
         Column("backlog", _COUNT, "Posts left for the next run, summed over the models."),
         Column(
             "models",
             pa.list_(_MODEL),
-            "The same three counts for each version, and the check of its fast tier: null if there was none; "
+            "The rows scored, flagged and left of each version, and the audit of its fast tier: null if it has none; "
             "unless `passed`, the full model scored alone.",
         ),
         Column(
             "problems",
             pa.list_(TEXT),
-            "Each file, model, report or tidying that failed. With any, the run fails.",
+            "Each file, post, model or step that failed. With any, the run fails.",
         ),
     ),
 )

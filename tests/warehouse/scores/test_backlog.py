@@ -1,43 +1,56 @@
 """What is left to score, without models."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import polars as pl
 import pytest
 
-from support.stored import deliver
-from uncloak.warehouse.crawl import ingest
+from support.stored import deliver, no_grace, stored  # noqa: F401
+from uncloak.tasks.nightly.ingest import read_files
 from uncloak.warehouse.crawl.parse import ReadOptions
+from uncloak.warehouse.crawl.tombstones import add_tombstones, remove_rows
+from uncloak.warehouse.current import record_champions
 from uncloak.warehouse.scores import backlog as module
 from uncloak.warehouse.scores.backlog import Backlog, Route, Scope, given_scores
+from uncloak.warehouse.scores.run_folder import SCORED, forget_in_run, only_run
 from uncloak.warehouse.tables.crawl import POSTS
 from uncloak.warehouse.tables.scores import SCORES
 
-HATE = Route("hate", 1, ("vi",), ("vi",))
-RECLAIM = Route("reclaim", 1, ("it", "es"), ("vi",), reads_bio=True)
+HATE = Route("hate", 1, "first", ("vi",), ("vi",))
+RECLAIM = Route("reclaim", 1, "reclaim", ("it", "es"), ("vi",), reads_bio=True)
 
 
 @pytest.fixture(autouse=True)
-def small_waves(monkeypatch):
+def small_chunks(monkeypatch):
     monkeypatch.setattr(module, "PART_ROWS", 2)
 
 
-def stage(warehouse, path):
-    return [ingest.stage(warehouse, path, ReadOptions(), UTC, lambda _: "xx")]
+def stage(settings, path):
+    staged, _ = read_files.fn([path], ReadOptions(), settings, path.parent)
+    return [each.posts for each in staged]
 
 
-def work(warehouse, route, urgent=None, since=None):
+def score_by_length(shard):
+    posts = pl.read_parquet(shard)
+    rows = posts.with_columns(status=pl.lit("ok"), score=pl.col("text").str.len_chars())
+    rows.drop("text").write_parquet(shard.with_suffix(SCORED))
+    return shard.with_suffix(SCORED)
+
+
+def work(warehouse, route, meanwhile=lambda: None, **scope):
     """Score the backlog by text length. Returns the ids that reached the model, in order."""
     taken = []
-    with warehouse.lock():
-        backlog = Backlog(warehouse, route, Scope(stage(warehouse, urgent) if urgent else (), since=since), "run")
+    with only_run(warehouse):
+        backlog = Backlog(warehouse, route, Scope(**scope), "run")
         while backlog.fresh:
-            posts = backlog.take(3)
+            posts = pl.read_parquet(shard := backlog.take(1))
             assert ("bio" in posts.columns) == route.reads_bio
             taken.extend(posts["post_id"])
-            backlog.commit(posts.with_columns(status=pl.lit("ok"), score=pl.col("text").str.len_chars()))
-        for rows in (*backlog.repeats(), *backlog.unsupported()):
-            backlog.commit(rows)
+            scored = score_by_length(shard)
+            meanwhile()
+            backlog.commit(scored)
+        backlog.commit_the_rest()
     assert not len(backlog)
     assert not warehouse.scan(SCORES).select(SCORES.key).collect().is_duplicated().any()
     return taken
@@ -53,26 +66,61 @@ def test_the_newest_posts_come_first_and_each_text_once(warehouse, tmp_path):
     assert work(warehouse, HATE) == []
 
 
-def test_a_new_version_goes_back_only_so_far(warehouse, tmp_path):
+def test_a_new_version_goes_back_only_so_far(warehouse, settings, tmp_path):
     header, since = "id,text,lang,date\n", datetime(2024, 1, 1, tzinfo=UTC)
     old = "old,a,vi,2020-01-01\nasked,b,vi,2020-01-01\nnew,c,vi,2025-01-01\nitalian,d,it,2020-01-02\n"
     deliver(warehouse, tmp_path / "a.csv", header + old)
     work(warehouse, HATE)
+    with warehouse.lock():
+        record_champions(warehouse, [("hate", 1, "first")], "run")
     deliver(warehouse, tmp_path / "b.csv", header + "late,e,vi,2019-01-01\n")
     deliver(warehouse, tmp_path / "c.csv", header + "asked,b,vi,2020-01-01\n")
-    wider = Route("hate", 2, ("vi", "it"), ("vi", "it"))
-    assert work(warehouse, wider, tmp_path / "c.csv", since) == ["asked", "new", "italian", "late"]
+    wider = Route("hate", 2, "second", ("vi", "it"), ("vi", "it"))
+    given = stage(settings, tmp_path / "c.csv")
+    assert work(warehouse, wider, given=given, urgent=True, since=since) == ["asked", "new", "italian", "late"]
     assert work(warehouse, wider) == ["old"]
 
 
-def test_a_model_that_reads_the_biography(warehouse, tmp_path):
+def test_a_model_that_reads_the_biography(warehouse, settings, tmp_path):
     rows = "id,text,lang,bio\n1,ciao,it,a\n2,ciao,it,b\n3,chào,vi,\n4,hello,en,\n1,ciao,it,new\n3,chào,vi,\n"
     deliver(warehouse, tmp_path / "a.csv", rows)
     assert (work(warehouse, HATE), sorted(work(warehouse, RECLAIM))) == (["3"], ["1", "1", "2"])
-    with warehouse.lock():
-        out = pl.concat(given_scores(warehouse, stage(warehouse, tmp_path / "a.csv"), [RECLAIM, HATE]))
+    out = pl.concat(given_scores(warehouse, stage(settings, tmp_path / "a.csv"), [RECLAIM, HATE]))
     assert out.select("post_id", "model", pl.col("status") == "ok").rows() == [
         *[("1", "hate", False), ("1", "reclaim", True), ("2", "hate", False), ("2", "reclaim", True)],
         *[("3", "hate", True), ("4", "hate", False), ("4", "reclaim", False), ("1", "reclaim", True)],
     ]
     assert set(out.filter(model="reclaim")["input_hash"]) < set(warehouse.scan(POSTS).collect()["content_hash"])
+
+
+def test_a_version_is_known_by_its_content(warehouse, tmp_path):
+    deliver(warehouse, tmp_path / "a.csv", "id,text\na,x\n", lang="vi")
+    assert work(warehouse, HATE) == work(warehouse, replace(HATE, digest="other weights")) == ["a"]
+    assert work(warehouse, replace(HATE, version=2)) == []
+    assert stored(warehouse, "model_version", "score", spec=SCORES) == [(1, 1), (1, 1), (2, 1)]
+
+
+def test_posts_that_are_forgotten_meanwhile_stay_out(warehouse, tmp_path):
+    """`h` is in a shard, `g` in the fetched chunk, `e` and `a` are not fetched yet, and the other rows move."""
+    deliver(warehouse, tmp_path / "a.csv", "id,text,lang\na,hi,en\n" + "".join(f"{c},{c},vi\n" for c in "bcdefgh"))
+    posts = pl.DataFrame({"source": "default", "post_id": list("hgea")})
+
+    def forget():
+        with warehouse.lock():
+            add_tombstones(warehouse, posts, posts.columns)
+            remove_rows(warehouse, posts)
+
+    assert work(warehouse, HATE, forget) == list("hfdcb")
+    assert sorted(stored(warehouse, "post_id", spec=SCORES)) == [(c,) for c in "bcdf"]
+
+
+def test_forgetting_reaches_the_shards(warehouse, tmp_path):
+    deliver(warehouse, tmp_path / "a.csv", "id,text\na,x\nb,y\n", lang="vi")
+    post, folder = pl.DataFrame({"source": "default", "post_id": ["a"]}), warehouse.home.run_scratch
+    with only_run(warehouse):
+        score_by_length(Backlog(warehouse, HATE, Scope(), "run").take(2))
+        forget_in_run(warehouse, post)
+        assert [pl.read_parquet(file)["post_id"].to_list() for file in folder.iterdir()] == [["b"], ["b"]]
+    folder.mkdir()  # As a killed run leaves it.
+    forget_in_run(warehouse, post)
+    assert not folder.exists()

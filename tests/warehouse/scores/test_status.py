@@ -5,9 +5,12 @@ from zoneinfo import ZoneInfo
 import pytest
 from typer.testing import CliRunner
 
-from support.stored import deliver
+from support.stored import deliver, score
 from uncloak.flows.commands.warehouse import app
+from uncloak.warehouse.current import record_champions
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.scores.champion_notes import note_champion
+from uncloak.warehouse.scores.run_folder import only_run
 from uncloak.warehouse.scores.status import status
 from uncloak.warehouse.tables.crawl import INGESTS
 from uncloak.warehouse.tables.scores import NIGHTS
@@ -19,7 +22,11 @@ HOUR = timedelta(hours=1)
 def night(warehouse, at, rows=100, rejects=0, **changes):
     counts = dict.fromkeys(("posts", "duplicates", "scored", "flagged", "backlog"), 0) | {"rows": rows}
     row = counts | {"rejects": rejects, "run_id": str(at), "inbox": True, "models": [], "problems": []} | changes
-    row |= dict.fromkeys(("started_at", "finished_at", "ingested_at"), at) | {"delivery": str(at), "file": "a.csv"}
+    row |= (
+        dict.fromkeys(("started_at", "finished_at", "ingested_at"), at)
+        | {"delivery": str(at), "file": "a.csv"}
+        | changes
+    )
     with warehouse.lock():
         for spec in (NIGHTS, INGESTS):
             warehouse.append(spec, spec.from_rows([row]))
@@ -38,7 +45,7 @@ def test_a_missed_night(warehouse, alarms):
     night(warehouse, NOON + 15 * HOUR, inbox=False)
     assert alarms(NOON) == alarms(NOON + 14.2 * HOUR) == alarms(NOON + 72 * HOUR, cron="@weekly") == []
     assert alarms(NOON + 16 * HOUR) == alarms(NOON + 8 * HOUR, zone=ZoneInfo("Asia/Shanghai")) == ["Missed night"]
-    with warehouse.lock():
+    with only_run(warehouse):
         assert alarms(NOON + 16 * HOUR) == []
         assert alarms(NOON + 40 * HOUR) == ["Missed night"]
     with pytest.raises(UncloakError, match="UNCLOAK_CRON"):
@@ -63,3 +70,31 @@ def test_only_the_check_fails(warehouse, tmp_path):
     deliver(warehouse, tmp_path / "a.csv", "text\na\n")
     night(warehouse, datetime.now(UTC))
     assert CliRunner().invoke(app, ["status", "--check"]).exit_code == 0
+
+
+def test_an_unfinished_night_is_at_work_or_was_killed(warehouse, alarms):
+    night(warehouse, NOON - 9 * HOUR)
+    night(warehouse, NOON - HOUR, finished_at=None)
+    with only_run(warehouse):
+        assert alarms(NOON) == []
+    assert alarms(NOON) == ["The last night failed"]
+
+
+@pytest.mark.parametrize(("unread", "expected"), [(3, ["No model: 60% of the latest posts"]), (2, [])])
+def test_most_posts_in_a_language_without_a_model(warehouse, settings, tmp_path, unread, expected):
+    deliver(warehouse, tmp_path / "a.csv", "id,text\n" + "".join(f"{n},post {n}\n" for n in range(5)), lang="th")
+    score(
+        warehouse, "vi-spans", 1, {str(n): {"status": "unsupported_language" if n < unread else "ok"} for n in range(5)}
+    )
+    night(warehouse, datetime.now(UTC))
+    alarms = status(settings, datetime.now(UTC), 48 * HOUR).alarms
+    assert [alarm.partition(" are in")[0] for alarm in alarms] == expected
+    assert all(alarm.endswith("mostly th.") for alarm in alarms)
+
+
+def test_a_champion_shows_before_the_next_run(warehouse, settings):
+    with warehouse.lock():
+        record_champions(warehouse, [("zh-hate", 1)], "run")
+    for name in ("vi-spans", "experiment"):
+        note_champion(settings.home, name, 2)
+    assert status(settings, NOON, HOUR).facts["Champions"] == "vi-spans/2 (from the next run), zh-hate/1"
