@@ -33,8 +33,9 @@ class FormerColumns(NamedTuple):
     def read(self, values: Mapping[str, Any]) -> tuple[str, str, str, str] | None:
         """The row's source, id, text and biography, or None if the release rejected it."""
         try:
-            text, post_id = cell_text(values, self.text), exact_id(values, self.id)
-            if isinstance(written := values.get(self.id or ""), str):
+            text, written = cell_text(values, self.text), values.get(self.id or "")
+            post_id = exact_id(values, self.id)
+            if isinstance(written, str):
                 post_id = written.strip()  # It kept the ".0" of "12.0".
             source = cell_text(values, "source").strip() if "source" in values else ""
             bio = cell_text(values, self.bio) if self.bio else ""

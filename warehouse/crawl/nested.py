@@ -46,6 +46,8 @@ class Layout:
     """The columns whose names say that they hold replies."""
     originals: tuple[str, ...]
     """The prefixes of the columns that hold a reposted or quoted post."""
+    is_simple: bool
+    """Whether a row without lists or objects is exactly one post."""
     former: FormerColumns | None
     taken: str
     """Which columns are taken, as a sentence for the log."""
@@ -93,7 +95,10 @@ class PostFinder:
 
     def in_row(self, values: Values) -> list[Found | NoPost]:
         """The row's posts, each after the post that it points at, or one `NoPost` if it has none."""
-        return self._in_object(values, None, Place.FILE) or [NoPost(values, self._layout(values))]
+        layout = self._layout(values)
+        if layout.is_simple and CONTAINERS.isdisjoint(map(type, values.values())):
+            return [Found(values, layout, layout.columns.texts[0])]
+        return self._in_object(values, None, Place.FILE) or [NoPost(values, layout)]
 
     def _in_object(self, values: Values, host: Found | None, place: Place) -> list[Found | NoPost]:
         layout, is_flat = self._layout(values), CONTAINERS.isdisjoint(map(type, values.values()))
@@ -101,8 +106,6 @@ class PostFinder:
         if not _is_post(layout, text_column, place, is_flat):
             return [] if is_flat else list(self._in_wrapper(values, layout, host, place))
         post = Found(values, layout, text_column, host)
-        if is_flat and not layout.originals and not layout.replies:
-            return [post]
         return [*self._originals(post), post, *self._replies(post)]
 
     def _in_wrapper(self, values: Values, layout: Layout, host: Found | None, place: Place) -> Iterator[Found | NoPost]:
@@ -203,16 +206,17 @@ class PostFinder:
             texts = {*columns.texts, *filter(None, [columns.title])}
             if texts <= set(marks) if profile.skip else texts:
                 break
-        reply_names = set(map(compact_name, profile.replies))
+        lists = set(map(compact_name, profile.replies))
+        replies = tuple(
+            name for name in row_names if compact_name(name.rpartition(".")[2]) in lists or name in profile.replies
+        )
+        originals = _prefixes(profile.original, row_names)
         return Layout(
             profile,
             columns,
-            replies=tuple(
-                name
-                for name in row_names
-                if compact_name(name.rpartition(".")[2]) in reply_names or name in profile.replies
-            ),
-            originals=_prefixes(profile.original, row_names),
+            replies,
+            originals,
+            is_simple=len(columns.texts) == 1 and not (profile.skip or replies or originals),
             former=former_columns(set(row_names), self.source, self.text_column, self.id_column),
             taken=_describe(profile.name, columns),
         )

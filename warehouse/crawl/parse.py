@@ -33,7 +33,6 @@ Route = Callable[[str, str | None], str]
 
 _ADDED_AT_COMMIT = ("revision", "created_at", "file", "ingested_at", "run_id")
 _FORMER = ("former_source", "former_id", "former_text", "former_bio")
-_NO_FORMER = dict.fromkeys(_FORMER)
 PARSED = pa.schema(
     [field for field in POSTS.schema if field.name not in _ADDED_AT_COMMIT]
     + [("day_first", TIME), ("month_first", TIME)]
@@ -123,76 +122,79 @@ def _raw(item: Found | NoPost) -> str:
 
 
 def _post(found: Found, options: ReadOptions, zone: tzinfo, route: Route) -> dict[str, Any]:
-    """The `PARSED` row of a post. Raises ValueError with the reason why it is a reject."""
+    """The `PARSED` row of a post, less its null former fields. Raises ValueError with the reason for a reject."""
     values, profile, columns = found.values, found.layout.profile, found.layout.columns
-    text, bio = _text(found), cell_text(values, columns.bio)
-    if max(len(text), len(bio)) > MAX_TEXT:
+    text = text_of(values, found.text_column)
+    bio = cell_text(values, columns.bio) if columns.bio else ""
+    author = _reference(values, columns.authors) if columns.authors else None
+    if columns.title:
+        text = _under_title(text, _first_filled(values, (columns.title,), MAX_TEXT + 1))
+    if profile.escapes:
+        text, author = _unescaped(text, profile.escapes), author and _unescaped(author, profile.escapes)
+    if len(text) > MAX_TEXT or len(bio) > MAX_TEXT:
         raise ValueError(f"the text is longer than the limit of {MAX_TEXT:,} characters")
+
     tag = language_code(cell_text(values, columns.lang)) if columns.lang else None
     given = language_code(options.lang) if options.lang else None
-    lang, is_detected = _language(text, tag, given, route)
+    lang = route(text, tag) if tag or not given else given
+    if given and lang != tag:  # --lang yields only to a tag that the router accepts.
+        lang = given
     input_hash = text_fingerprint(f"{lang}\0{text}")
+
     time = _first_filled(values, columns.times)
     day_first, month_first = readings(time, _zone(found) or zone) if time else (None, None)
-    author, (thread, parent) = _reference(values, columns.authors), _thread_and_parent(found)
-    author = author and _unescaped(author, profile.escapes)
+    thread, parent = _thread_and_parent(found)
     source, post_id = _source(found, options), exact_id(values, columns.id)
     if not post_id:  # Two people may write the same words, and one may write them twice.
         context = (author, thread, parent, time if day_first or month_first else None)
         post_id = text_fingerprint("\0".join([text, *filter(None, context)]))
-    url = _first_filled(values, columns.urls)
-    if not url and profile.address and columns.id and (thread or "{thread}" not in profile.address):
-        url = profile.address.replace("{id}", post_id).replace("{thread}", thread or "")
     post = {
         "source": source,
         "post_id": post_id,
         "text": text,
         "lang": lang,
-        "lang_detected": is_detected,
+        "lang_detected": lang != tag and not given,
         "bio": bio or None,
         "author": author,
         "thread": thread,
         "parent": parent,
-        "url": url,
+        "url": _url(found, post_id, thread) if columns.urls or profile.address else None,
         "created_at_raw": time,
         "input_hash": input_hash,
         "content_hash": text_fingerprint(input_hash + bio),
         "day_first": day_first,
         "month_first": month_first,
-        "former_lang": None if (tag or given) == lang else tag or given,
     }
-    former = _former(found)
-    is_same = former is None or former == (source, post_id, text, bio)
-    post.update(_NO_FORMER if is_same else zip(_FORMER, former or (), strict=True))
+    if tag and tag != lang:
+        post["former_lang"] = tag
+    former = found.layout.former
+    if former and not (found.host and found.host.layout.former):  # Release 0.3.1 did not look inside a post.
+        stored = former.read(values)
+        if stored and stored != (source, post_id, text, bio):
+            post.update(zip(_FORMER, stored, strict=True))
     return post
 
 
-def _text(found: Found) -> str:
-    """The post's text under its title, with the export's escapes undone."""
-    text, title_column = text_of(found.values, found.text_column), found.layout.columns.title
-    if title_column and (title := _first_filled(found.values, (title_column,), MAX_TEXT + 1)):
-        if text.strip() in ("", "-"):  # Bilibili writes "-" for no description.
-            text = title
-        elif not text.lstrip().startswith(title):
-            text = f"{title}\n{text}"
-    return _unescaped(text, found.layout.profile.escapes)
+def _under_title(text: str, title: str | None) -> str:
+    if not title or text.lstrip().startswith(title):
+        return text
+    return title if text.strip() in ("", "-") else f"{title}\n{text}"  # Bilibili writes "-" for no description.
 
 
-def _unescaped(text: str, escapes: str | None) -> str:
+def _url(found: Found, post_id: str, thread: str | None) -> str | None:
+    columns, address = found.layout.columns, found.layout.profile.address
+    url = _first_filled(found.values, columns.urls)
+    if url or not address or not columns.id or ("{thread}" in address and not thread):
+        return url
+    return address.replace("{id}", post_id).replace("{thread}", thread or "")
+
+
+def _unescaped(text: str, escapes: str) -> str:
     if escapes == "newlines":
         return text.replace("\\n", "\n")
-    if escapes == "bytes":  # Each character stands for one byte of UTF-8.
-        with suppress(UnicodeError):
-            return text.encode("latin-1").decode()
+    with suppress(UnicodeError):
+        return text.encode("latin-1").decode()  # Each character stands for one byte of UTF-8.
     return text
-
-
-def _language(text: str, tag: str | None, given: str | None, route: Route) -> tuple[str, bool]:
-    """The post's language, and whether it was detected. The `given` one yields only to a tag that `route` accepts."""
-    if given and not tag:
-        return given, False
-    lang = route(text, tag)
-    return (lang, False) if lang == tag else (given or lang, not given)
 
 
 def _source(found: Found, options: ReadOptions) -> str:
@@ -214,7 +216,8 @@ def _zone(found: Found) -> tzinfo | None:
 def _thread_and_parent(found: Found) -> tuple[str | None, str | None]:
     """The ids that the row gives, or else those that follow from how it is nested."""
     columns, prefix = found.layout.columns, found.layout.profile.reference_prefix
-    thread, parent = _reference(found.values, columns.threads), _reference(found.values, columns.parents)
+    thread = _reference(found.values, columns.threads) if columns.threads else None
+    parent = _reference(found.values, columns.parents) if columns.parents else None
     if prefix:
         thread, parent = (reference and prefix.sub("", reference, 1) for reference in (thread, parent))
     if found.host and found.host.post and not found.is_original:
@@ -223,13 +226,6 @@ def _thread_and_parent(found: Found) -> tuple[str | None, str | None]:
     if found.original and found.original.post:
         parent = parent or found.original.post["post_id"]
     return thread, parent
-
-
-def _former(found: Found) -> tuple[str, str, str, str] | None:
-    """What release 0.3.1 stored for this object. It did not look inside a post."""
-    if not found.layout.former or (found.host and found.host.layout.former):
-        return None
-    return found.layout.former.read(found.values)
 
 
 def _first_filled(values: Mapping[str, Any], columns: tuple[str, ...], limit: int = MAX_REFERENCE) -> str | None:

@@ -60,6 +60,9 @@ def lines_of(file: TextIO) -> Iterator[str]:
     """The file's lines. One over the limit is cut off there, but keeps an odd number of quotes if it had one."""
     read = partial(file.readline, MAX_LINE + 1)
     for line in iter(read, ""):
+        if len(line) <= MAX_LINE:
+            yield line
+            continue
         chunk, quotes = line, 0
         while len(chunk) > MAX_LINE and not chunk.endswith(("\n", "\r")):
             quotes += (chunk := read()).count('"')

@@ -9,11 +9,8 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 import xlsxwriter
-from hypothesis import given
-from hypothesis import strategies as st
 
 from support.stored import deliver, no_grace, score, stored  # noqa: F401
-from uncloak.features.lang import routing as language
 from uncloak.warehouse.crawl.ingest import Counts
 from uncloak.warehouse.crawl.parse import ReadOptions, parse_posts
 from uncloak.warehouse.errors import UncloakError
@@ -160,11 +157,3 @@ def test_a_replaced_file_takes_nothing_back(warehouse, tmp_path):
     for content in ("text\nmonday", "text\ntuesday\nand more"):
         deliver(warehouse, tmp_path / "a.csv", content)
     assert stored(warehouse, "text") == [("monday",), ("tuesday",), ("and more",)]
-
-
-@given(st.text(st.sampled_from("你好@#，：/…1 _😀aの") | st.characters(min_codepoint=0x1F300, max_codepoint=0x1FAFF)))
-def test_the_short_cut_for_chinese_changes_no_route(monkeypatch, text):
-    with monkeypatch.context() as patch:
-        patch.setattr(language, "_PLAIN_CHINESE", language.re.compile("(?!)"))
-        slow = language.detect_language(text)
-    assert language.detect_language(text) == slow

@@ -45,7 +45,7 @@ def row(others, **values):
 
 
 def picked(posts, *fields):
-    return [tuple(post[field] for field in fields) for post in posts]
+    return [tuple(post.get(field) for field in fields) for post in posts]
 
 
 def comment(others, **values):
