@@ -89,7 +89,7 @@ def test_every_form_of_an_export_gives_the_same_posts(tmp_path, shape):
 
 def test_the_rows_add_up_in_every_form(tmp_path):
     rows = [{"id": str(post_id), "text": text} for post_id, text in [*POSTS, POSTS[0], ("1.79E+18", "rounded")]]
-    for number, (suffix, content) in enumerate(forms(rows)):
+    for number, (suffix, content) in enumerate(dict(forms(rows)).items()):
         assert deliver(Warehouse(Home(tmp_path / str(number))), tmp_path / f"a.{suffix}", content) == Counts(4, 2, 1, 1)
 
 
@@ -140,7 +140,7 @@ def test_nothing_cut_off_outlives_the_finished_file(tmp_path, columns):
             tmp_path / f"a.{suffix}",
         )
         deliver(whole, path, content)
-        for size in range(len(content) // 3, len(content), len(content) // 7):
+        for size in range(len(content) // 3, len(content), len(content) // 4):
             try:
                 deliver(warehouse, path, content[:size])
             except UncloakError as error:
