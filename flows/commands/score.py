@@ -32,7 +32,7 @@ def score(
     """Ingest posts, then score what the champions have not scored."""
     start()
     from uncloak.tasks.servers.environment import wake_prefect
-    from uncloak.warehouse.crawl.ingest import input_files
+    from uncloak.warehouse.crawl.inbox import input_files
 
     input_files(paths or ())  # A mistyped path should not wait for Prefect to start.
     wake_prefect()
