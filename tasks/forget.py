@@ -54,7 +54,7 @@ def forget(ids: Iterable[Named], settings: Settings, authors: Collection[Named] 
     home, warehouse = settings.home, Warehouse(settings.home)
     with warehouse.lock():
         wanted = select(warehouse, ids, authors)
-        posts, texts = wanted.posts, set(wanted.revisions["text"])
+        posts, texts = pl.concat([wanted.posts, wanted.aliases]), set(wanted.revisions["text"])
         add_tombstones(warehouse, posts, POST)
         Traces.of(posts["post_id"], texts).store(warehouse)  # Not the authors, whose later posts are welcome.
         traces = Traces.of(posts["post_id"], texts, [author for _, author in authors])
@@ -75,7 +75,7 @@ def forget(ids: Iterable[Named], settings: Settings, authors: Collection[Named] 
     unsearched = [
         f"{printable_path(file)} is too damaged to search, and may hold a post. Delete it." for file in damaged
     ]
-    found = len(posts) - len(wanted.absent)
+    found = len(wanted.posts) - len(wanted.absent)
     return Forgotten(found, wanted.absent, len(same_text), rows, +files, wanted.problems + unsearched)
 
 

@@ -43,11 +43,8 @@ def sql() -> None:
     """Print the DuckDB view `verdicts`: one current verdict per post."""
     from uncloak.warehouse.current import verdicts_sql
     from uncloak.warehouse.storage.store import Warehouse
-    from uncloak.warehouse.tables.migrations import migrate
 
-    warehouse = Warehouse(Settings.from_env().home)
-    migrate(warehouse)  # The view names today's columns.
-    print(verdicts_sql(warehouse))
+    print(verdicts_sql(Warehouse(Settings.from_env().home)))
 
 
 @app.command()

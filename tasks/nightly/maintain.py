@@ -9,7 +9,7 @@ from uncloak.warehouse.maintenance.compaction import compact
 from uncloak.warehouse.maintenance.retention import expire
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables.migrations import migrate_under_lock
+from uncloak.warehouse.tables.migrations import migrate
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 def maintain(settings: Settings) -> None:
     """Migrate old tables, apply the retention setting, and merge small files. The caller holds the warehouse lock."""
     warehouse = Warehouse(settings.home)
-    migrate_under_lock(warehouse)
+    migrate(warehouse)
     if settings.retain_days is not None:
         for table, rows in expire(warehouse, datetime.now(UTC) - timedelta(settings.retain_days)).items():
             log.info("Retention: deleted %d rows from %s", rows, table)

@@ -21,7 +21,7 @@ def uncloak(environment, settings):
 def test_a_saved_view_loses_a_forgotten_post_and_never_counts_a_copy(uncloak, warehouse):
     view = uncloak("sql").stdout
     posts = {(post["source"], post["post_id"]) for post in recorded("0.3.1")["verdicts"]}
-    query = f"{view} SELECT source, post_id FROM verdicts WHERE quoted IS NULL"
+    query = f"{view} SELECT source, post_id FROM verdicts WHERE author IS NULL"
     assert sorted(duckdb.connect().execute(query).fetchall()) == sorted(posts)
     for file in list((warehouse.root / "posts").iterdir()):
         shutil.copy(file, file.with_stem(f"{file.stem} copy"))

@@ -28,7 +28,7 @@ from uncloak.warehouse.inputs.examples import read_examples, split_table, text_k
 from uncloak.warehouse.maintenance.selection import read_ids
 from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.tables.catalog import APPENDED, TABLES
-from uncloak.warehouse.tables.crawl import POSTS, REJECTS
+from uncloak.warehouse.tables.crawl import ALIASES, REJECTS
 from uncloak.warehouse.tables.review import PROPOSALS, REVIEWS
 from uncloak.warehouse.tables.scores import NIGHTS, SCORES
 from uncloak.warehouse.tables.training import FEATURES, SPLITS
@@ -107,7 +107,7 @@ def test_no_trace_is_left_and_the_post_stays_out(warehouse, settings, tmp_path, 
     assert read_examples(split) == examples[1:]
     assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=SCORES) == [("2",)]
     assert stored(warehouse, "examples", spec=PROPOSALS) == [([post | {"post_id": "2"}],)]
-    assert set(stored(warehouse, "raw", spec=REJECTS)) == {("not JSON",)}
+    assert {raw.strip() for (raw,) in stored(warehouse, "raw", spec=REJECTS)} == {"not JSON"}
 
 
 def test_sources(warehouse, tmp_path, run):
@@ -172,12 +172,8 @@ def test_an_id_that_is_stored_under_another_source_is_an_error(warehouse, tmp_pa
 
 
 def test_an_author(warehouse, settings, tmp_path, run):
-    rows = [("x", "1", "lan"), ("x", "2", "lan"), ("y", "3", "lan"), ("x", "4", "lanh"), ("x", "5", None)]
-    deliver(warehouse, tmp_path / "a.csv", "source,id,text,author\nx,6,a,lan,b\nx,7,a,lanh,b\nx,0,a,\n")
-    [post] = warehouse.scan(POSTS).collect().to_dicts()
-    with warehouse.lock():
-        named = (dict(zip(("source", "post_id", "author"), row, strict=True)) for row in rows)
-        warehouse.append(POSTS, POSTS.from_rows(post | row for row in named))
+    rows = "x,1,a,lan\nx,2,a,lan\ny,3,a,lan\nx,4,a,lanh\nx,5,a,\nx,6,a,lan,b\nx,7,a,lanh,b\n"
+    deliver(warehouse, tmp_path / "a.csv", f"source,id,text,author\n{rows}")
     settings.home.reports.mkdir()
     for source in "xy":  # Of posts that have expired since.
         shown = f'<article data-source="{source}" data-post-id="8" data-author="lan">'
@@ -186,11 +182,25 @@ def test_an_author(warehouse, settings, tmp_path, run):
         run("--author", "lan")
     assert "Forgot 2 posts" in run("--author", "lan", "--source", "x")
     assert [file.stem for file in settings.home.reports.iterdir()] == ["y"]
-    assert stored(warehouse, "line", spec=REJECTS) == [(3,)]
+    assert stored(warehouse, "line", spec=REJECTS) == [(8,)]
     deliver(warehouse, tmp_path / "b.csv", "source,id,text,author\nx,1,a,lan\nx,9,later,lan\n")
-    assert [post_id for (post_id,) in stored(warehouse, "post_id")] == ["0", "3", "4", "5", "9"]
+    assert [post_id for (post_id,) in stored(warehouse, "post_id")] == ["3", "4", "5", "9"]
     with pytest.raises(UncloakError, match="No stored post has the author nobody"):
         run("--author", "nobody")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("7", "--source", "twitter"), ("7",), ("old",), ("--author", "lan", "--source", "twitter"), ("--author", "lan")],
+)
+def test_a_post_is_found_under_its_alias_and_a_trial_of_it_goes_too(warehouse, tmp_path, run, arguments):
+    deliver(warehouse, tmp_path / "a.csv", "source,id,text,author\nx,old,a,lan\n")
+    alias = {"source": "x", "post_id": "old", "alias_source": "twitter", "alias_id": "7"}
+    with warehouse.lock():
+        warehouse.append(ALIASES, ALIASES.from_rows([alias]))
+    score(warehouse, "a", 1, {"old": {"source": "twitter", "post_id": "7", "trial": True}})
+    assert "Forgot 1 posts" in run(*arguments)
+    assert stored(warehouse, "post_id") == stored(warehouse, "post_id", spec=SCORES) == []
 
 
 def test_what_older_releases_quoted_in_messages(warehouse, settings, tmp_path, run):

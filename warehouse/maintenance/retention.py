@@ -1,4 +1,4 @@
-"""Expires old posts and rejects."""
+"""Expires old posts, rejects and trials."""
 
 from collections import Counter
 from datetime import datetime
@@ -10,10 +10,11 @@ from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST
 from uncloak.warehouse.tables.crawl import POSTS, REJECTS
 from uncloak.warehouse.tables.review import REVIEWS
+from uncloak.warehouse.tables.scores import SCORES
 
 
 def expire(warehouse: Warehouse, before: datetime) -> Counter[str]:
-    """Remove the rejects, and the posts with all their rows, that last arrived before then. Reviewed posts stay."""
+    """Delete the posts that last arrived before then, unless reviewed, and rejects and trials of that age."""
     old, removed = pl.col("ingested_at") < before, Counter[str]()
     posts = warehouse.scan(POSTS)
     expired = posts.filter(old).select(CONTENT)
@@ -25,4 +26,7 @@ def expire(warehouse: Warehouse, before: datetime) -> Counter[str]:
     if len(rejects := warehouse.scan(REJECTS).filter(old).select(REJECT).collect()):
         add_tombstones(warehouse, rejects, REJECT)
         removed[REJECTS.name] = warehouse.delete(REJECTS.name, lambda rows: rows.filter(old))
+    old_trial = pl.col("trial") & (pl.col("scored_at") < before)
+    if warehouse.scan(SCORES).select(old_trial.any()).collect().item():
+        removed[SCORES.name] += warehouse.delete(SCORES.name, lambda rows: rows.filter(old_trial))
     return removed

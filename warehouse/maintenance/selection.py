@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from uncloak.warehouse.crawl.aliases import with_stored_identity
 from uncloak.warehouse.crawl.parse import exact_id
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.columns import ID, find_columns
@@ -16,7 +17,7 @@ from uncloak.warehouse.files.strict import read_each
 from uncloak.warehouse.files.write_sheet import unguarded
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST
-from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.crawl import ALIASES, POSTS
 from uncloak.warehouse.tables.scores import SCORES
 
 Named = tuple[str | None, str]
@@ -29,6 +30,8 @@ class Selection:
 
     posts: pl.DataFrame
     """`source` and `post_id` of each, whether it is stored or not."""
+    aliases: pl.DataFrame
+    """What today's export profiles call those that an older release stored under another name."""
     revisions: pl.DataFrame
     """The stored ones: `source`, `post_id` and `text` of each revision."""
     absent: pl.DataFrame
@@ -57,8 +60,12 @@ def select(warehouse: Warehouse, ids: Iterable[Named], authors: Collection[Named
     """The posts with these ids, and those by these authors. Raises if a name without a source is ambiguous."""
     stored = warehouse.scan(POSTS)
     known = pl.concat([stored.select(POST), warehouse.scan(SCORES).select(POST)])  # A trial stores only score rows.
-    by_id, by_author = _with_sources(ids, "post_id", known), _with_sources(authors, "author", stored)
-    written = stored.select(*POST, "author").join(by_author.lazy(), on=["source", "author"], how="semi").collect()
+    aliases = warehouse.scan(ALIASES)
+    alias = {"source": pl.col("alias_source"), "post_id": pl.col("alias_id")}
+    new_ids = aliases.filter(pl.col("alias_id") != pl.col("post_id")).select(**alias)
+    by_id = with_stored_identity(warehouse, _with_sources(ids, "post_id", pl.concat([known, new_ids])).lazy()).collect()
+
+    by_author, written = _by_authors(warehouse, authors)
     posts = pl.concat([by_id.drop_nulls(), written.select(POST)]).unique(maintain_order=True)
     same_ids = known.join(posts.lazy(), on="post_id", how="semi").unique().collect()
     absent = posts.join(same_ids, on=POST, how="anti")
@@ -71,10 +78,25 @@ def select(warehouse: Warehouse, ids: Iterable[Named], authors: Collection[Named
             f"{source} {post_id} is not stored, but that id is, under {other} ({missed.n_unique(POST):,} such ids). "
             "Those posts stay. To forget them, give their source."
         )
-    for author in by_author.join(written, on=["source", "author"], how="anti")["author"]:
+    for author in sorted(set(by_author["author"]) - set(written["author"])):
         problems.append(f"No stored post has the author {author}. Check the source, and the spelling in `posts`.")
     revisions = stored.select(*POST, "text").join(posts.lazy(), on=POST, how="semi").collect()
-    return Selection(posts, revisions, absent, by_author.rows(), problems)
+    renamed = aliases.join(posts.lazy(), on=POST, how="semi").select(**alias).collect()
+    return Selection(posts, renamed, revisions, absent, by_author.rows(), problems)
+
+
+def _by_authors(warehouse: Warehouse, authors: Collection[Named]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The authors with their sources, and their posts. A post with an alias goes by either of its two sources."""
+    names = pl.Series([name for _, name in authors], dtype=pl.String).implode()
+    posts = warehouse.scan(POSTS).select(*POST, "author").filter(pl.col("author").is_in(names))
+    posts = posts.join(warehouse.scan(ALIASES), on=POST, how="left")
+    posts = posts.with_columns(pl.coalesce("alias_source", "source"))
+    named = _with_sources(authors, "author", posts.with_columns(source="alias_source"))
+    written = pl.concat(
+        posts.join(named.lazy(), left_on=[source, "author"], right_on=["source", "author"], how="semi")
+        for source in ("source", "alias_source")
+    )
+    return named, written.collect()
 
 
 def _with_sources(named: Iterable[Named], column: str, stored: pl.LazyFrame) -> pl.DataFrame:

@@ -14,7 +14,6 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
 from uncloak.warehouse.fingerprint import LENGTH, file_sha256, fingerprint
 from uncloak.warehouse.home import Home
@@ -114,16 +113,6 @@ class Warehouse:
             if not (self.root / folder.name).exists():
                 folder.rename(self.root / folder.name)
         shutil.rmtree(incoming, ignore_errors=True)
-
-    def is_locked(self) -> bool:
-        """Whether a process holds the lock."""
-        if not self._lock_file.exists():
-            return False
-        try:
-            with FileLock(self._lock_file).acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
 
     def append(self, spec: TableSpec, rows: pa.Table) -> None:
         """Commit `rows` as a new file, under the lock. Older files are migrated first."""

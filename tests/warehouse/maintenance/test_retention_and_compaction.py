@@ -101,3 +101,16 @@ def test_files_that_unpack_to_much_are_not_merged(warehouse, settings, monkeypat
     monkeypatch.setattr(compaction, "UNPACKED_BYTES", pq.read_metadata(files[0]).row_group(0).total_byte_size + 1)
     run_maintenance(warehouse, settings)
     assert warehouse.files(REJECTS) == files
+
+
+def test_trials_expire_and_so_does_who_wrote_a_post_where(warehouse, tmp_path):
+    context = ("author", "thread", "parent", "url")
+    deliver(warehouse, tmp_path / "a.csv", f"id,text,{','.join(context)}\n1,a,lan,t,p,https://example.org/1\n")
+    assert stored(warehouse, *context) == [("lan", "t", "p", "https://example.org/1")]
+    score(warehouse, "a", 1, {"1": {"post_id": "old trial", "trial": True}})
+    border = datetime.now(UTC)
+    score(warehouse, "a", 1, {"1": {"post_id": "new trial", "trial": True}})
+    with warehouse.lock():
+        assert expire(warehouse, border) == {"posts": 1, "scores": 1}
+    assert stored(warehouse, *context) == []
+    assert stored(warehouse, "post_id", spec=SCORES) == [("new trial",)]

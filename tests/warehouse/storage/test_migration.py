@@ -13,7 +13,7 @@ from uncloak.warehouse.maintenance import compaction
 from uncloak.warehouse.storage import store
 from uncloak.warehouse.storage.spec import Column, TableSpec, format_version, stored_schema
 from uncloak.warehouse.tables.catalog import TABLES
-from uncloak.warehouse.tables.migrations import migrate_under_lock
+from uncloak.warehouse.tables.migrations import migrate
 
 KEY = (Column("id", pa.string(), ""), Column("n", pa.int32(), ""))
 START, QUOTED = ("start", pa.int32()), ("quoted", pa.bool_())
@@ -102,7 +102,7 @@ def test_the_home_of_a_release_is_migrated_whole_however_often_that_is_killed(
         with warehouse.lock():
             assert sorted(warehouse.root.glob("*/*")) == names
             assert all(len({format_version(stored_schema(f)) for f in warehouse.files(spec)}) <= 1 for spec in TABLES)
-            if finishes_within(steps, partial(migrate_under_lock, warehouse)):
+            if finishes_within(steps, partial(migrate, warehouse)):
                 break
     assert steps > 20
     for spec in TABLES:
