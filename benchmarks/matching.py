@@ -10,7 +10,7 @@ import argparse
 from uncloak.features.lang.zh.shapes import build_shapes
 from uncloak.features.matching.matcher import Matcher
 from uncloak.lexicon_builder.build.everyday import everyday_words
-from uncloak.lexicon_builder.build.gazetteer import gazetteer, listed_terms
+from uncloak.lexicon_builder.build.merge_lists import listed_terms, merged_and_counted
 from uncloak.lexicon_builder.build.word_lists import character_parts
 from uncloak.warehouse.datasets.corpora import cloak_rows, load_corpus
 from uncloak.warehouse.inputs.recipe_sections import LexiconSettings
@@ -26,7 +26,7 @@ def main() -> None:
     held_out = {text for text, _ in rows[::3]} | set(originals)
     train = [e for e in load_corpus("toxicn", settings) if e.split == "train" and e.text not in held_out]
     lists = LexiconSettings(lists=("state-toxicn", "toxicn"), non_commercial=True)
-    terms = gazetteer([entry for entry in listed_terms(lists, "zh", "MIT", settings) if len(entry.term) > 1], train)
+    terms = merged_and_counted([entry for entry in listed_terms(lists, "zh", "MIT", settings) if len(entry.term) > 1], train)
     shapes = build_shapes(character_parts(settings))
     matcher = Matcher([*terms, *everyday_words(terms, shapes, train, "zh", "toxicn", "MIT")], shapes)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from uncloak.features.text.normalize import term_of
-from uncloak.lexicon_builder.build.gazetteer import IDENTITY_TERMS
+from uncloak.lexicon_builder.build.merge_lists import IDENTITY_TERMS
 from uncloak.lexicon_builder.build.word_lists import public_list
 from uncloak.lexicon_builder.mining.rank import NEW_TERMS, Miner
 from uncloak.warehouse.datasets.corpora import load_corpus

@@ -19,7 +19,7 @@ from uncloak.flows.commands.demo import SAMPLE
 BIN = Path(sys.executable).parent
 MODEL = "zh-hate"
 # Nothing to download, and no fast tier, whose random audit could tell two runs apart.
-_QUICK = ("lexicon.lists=[]", "disguise.hatecheck=false", "fast.epochs=0", "rate=3e-3", "head_rate=3e-3", "epochs=4")
+_QUICK = ("lexicon.lists=[]", "evaluate.outside=false", "fast.epochs=0", "rate=3e-3", "head_rate=3e-3", "epochs=4")
 
 
 class Cost(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from uncloak.features.channels.hits import HitChannel
 from uncloak.features.channels.hsd_mask import HsdMask
 from uncloak.features.channels.phrase_priors import lexicon_priors
 from uncloak.features.channels.pinyin import Pinyin, pinyin_vocabulary
@@ -56,10 +57,12 @@ class Featurizer:
         self._needed = _needed_tables(settings, lexicon)
         self._segment = SEGMENTERS.get(settings.unit, None if tokenizer.has_offsets else syllables)
         self._hsd = HsdMask(lexicon, settings.unit, settings.disguises)
+        self.hit_channel = HitChannel(lexicon) if settings.hits else None
         self._pinyin = Pinyin(tables.pinyin, tables.pinned.chinese)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
-        # terms that training posts attest, and the user's own. Hits are reported for all.
-        shown = [e for e in lexicon if e.form == "phrase" and (e.total_count or OWN in e.source.split("+"))]
+        # terms that training posts attest, the gazetteer's (which have a kind) and the user's own.
+        # Hits are reported for all.
+        shown = [e for e in lexicon if e.form == "phrase" and (e.total_count or e.kind or OWN in e.source.split("+"))]
         self._shown = {entry.term for entry in shown}
         english = sorted((e for e in shown if e.lang == "en"), key=lambda entry: (-entry.total_count, entry.term))
         self._english = {entry.term: rank for rank, entry in enumerate(english[:ENGLISH_IDS])}
@@ -156,8 +159,11 @@ class Featurizer:
             graded = settings.mask == "graded"
             masks = [self._hsd.mask(texts[n], units[n], tokens.post(n), graded, own[n] if own else None) for n in posts]
             channels["lexicon_mask"] = np.concatenate(masks)
+        shown = [[hit for hit in found if hit.term in self._shown] for found in hits]
+        if self.hit_channel:
+            channels["hit_ids"] = self.hit_channel.ids(tokens, shown)
         if settings.phrases:
-            priors = [lexicon_priors(tokens.post(n), [h for h in hits[n] if h.term in self._shown]) for n in posts]
+            priors = [lexicon_priors(tokens.post(n), shown[n]) for n in posts]
             channels["boundaries"] = np.concatenate([post.boundaries for post in priors])
             channels["categories"] = np.concatenate([post.categories for post in priors])
             channels["prior"] = np.concatenate([post.gate for post in priors])

@@ -22,7 +22,7 @@ from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.register import Registered, register_bundle
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.request import Plan, Request
-from uncloak.tasks.versions.train import train_bundle
+from uncloak.tasks.versions.train import measure_outside, train_bundle
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.locks import waiting_lock
@@ -62,7 +62,9 @@ def _train(plan: Plan, settings: Settings) -> Registered:
         prepared_job(plan, settings) as job,
         tracking.tracked_run(Registry(settings), plan.name, memo=job.folder / "mlflow-run"),
     ):
-        return register_bundle(train_bundle(job, settings), plan.name, settings, plan.request)
+        bundle = train_bundle(job, settings)
+        measure_outside(bundle, settings)
+        return register_bundle(bundle, plan.name, settings, plan.request)
 
 
 @contextmanager

@@ -77,9 +77,10 @@ class Predictor:
             return texts, features
 
         decisions = self._cascade.stream(_one_ahead(featurize, _chunks(distinct)))
-        return {
-            post: Prediction(*decision, found) for post, decision, found in zip(distinct, decisions, hits, strict=True)
-        }
+        channel, predictions = self._featurizer.hit_channel, {}
+        for post, (annotation, tier), found in zip(distinct, decisions, hits, strict=True):
+            predictions[post] = Prediction(annotation, tier, channel.reported(found, annotation) if channel else found)
+        return predictions
 
     def _row(self, post: Post, reading: Reading, predictions: dict[Post, Prediction]) -> dict[str, Any]:
         text, has_words = post[0], bool(reading.own.text.strip())

@@ -8,13 +8,16 @@ from uncloak.models.recipes.schema import Recipe
 from uncloak.warehouse.datasets.corpora import CORPORA, corpus_names
 from uncloak.warehouse.datasets.downloads import SOURCES
 from uncloak.warehouse.datasets.own_file import OWN_CORPUS
-from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.errors import UncloakError, unknown
 from uncloak.warehouse.files.read import check_readable
-from uncloak.warehouse.licences import OWN, strictest
+from uncloak.warehouse.licences import NON_COMMERCIAL, OWN, strictest
+from uncloak.warehouse.review import reviews
 
 
 @dataclass(frozen=True)
 class Request:
+    """The parameters of a training. Each version keeps its own, so that it can be retrained the same way."""
+
     recipe: str
     corpus: str | None = None
     data: str | None = None
@@ -26,34 +29,66 @@ class Request:
         """Check all that can be checked without reading data."""
         if self.corpus and self.data:
             raise UncloakError("Give either --corpus or --data, not both.")
-        recipe = load_recipe(self.recipe, self.overrides)
+        recipe = self._recipe()
         if self.data:
             check_readable(Path(self.data))
-            corpus, name, licence = OWN_CORPUS, recipe.name, OWN
+            corpus, name = OWN_CORPUS, recipe.name
         else:
-            corpora = check_corpora(self.corpus or recipe.corpus, recipe)
-            if foreign := [name for name in corpora if CORPORA[name].lang != recipe.lang and not recipe.reclaims]:
-                raise UncloakError(
-                    f"{recipe.name} is for {recipe.lang}, but {foreign[0]} is in {CORPORA[foreign[0]].lang}."
-                )
-            corpus, licence = "+".join(corpora), strictest(SOURCES[CORPORA[name].source].licence for name in corpora)
+            corpus = "+".join(corpus_names(self.corpus or recipe.corpus))
             name = recipe.name if corpus == load_recipe(self.recipe).corpus else f"{recipe.name}-{corpus}"
         lexicon = replace(recipe.lexicon, files=tuple(map(absolute, recipe.lexicon.files)))
         recipe = replace(recipe, corpus=corpus, backbone=self.backbone or recipe.backbone, lexicon=lexicon)
-        return Plan(self, recipe, check_name(self.name or name), licence)
+        plan = Plan(self, recipe, check_name(self.name or name))
+        for public in plan.corpora:
+            check_corpora(public, recipe)
+            if CORPORA[public].lang != recipe.lang and not recipe.reclaims:
+                raise UncloakError(f"{recipe.name} is for {recipe.lang}, but {public} is in {CORPORA[public].lang}.")
+        return plan
+
+    def _recipe(self) -> Recipe:
+        """A named corpus is a benchmark, and a team's file stands alone: only `--set` mixes anything into them."""
+        recipe = load_recipe(self.recipe, self.overrides)
+        if self.corpus or (self.data and OWN_CORPUS not in recipe.mix.weights):
+            recipe = load_recipe(self.recipe, ["mix={}", *self.overrides])
+        weights = recipe.mix.weights if self.corpus else {reviews.CORPUS: 1.0} | recipe.mix.weights
+        if strange := weights.keys() - {*CORPORA, OWN_CORPUS, reviews.CORPUS}:
+            raise unknown("source in mix.weights:", min(strange), [*CORPORA, OWN_CORPUS, reviews.CORPUS])
+        return replace(recipe, mix=replace(recipe.mix, weights=weights))
 
 
 @dataclass(frozen=True)
 class Plan:
+    """A request that has been checked, with its complete recipe."""
+
     request: Request
     recipe: Recipe
     name: str
-    """Of the registered model."""
-    licence: str
-    """Of the labelled posts."""
+    """The name to register the model under."""
+
+    @property
+    def mixed_in(self) -> list[str]:
+        """The public corpora that join the recipe's own. Non-commercial ones do so only with `mix.research`."""
+        mix = self.recipe.mix
+        wanted = [name for name in CORPORA if mix.weights.get(name) and name not in self.recipe.corpus.split("+")]
+        return [name for name in wanted if mix.research or _licence(name) not in NON_COMMERCIAL]
+
+    @property
+    def corpora(self) -> list[str]:
+        """All the public corpora that the model learns from."""
+        return [*([] if self.request.data else self.recipe.corpus.split("+")), *self.mixed_in]
+
+    @property
+    def licence(self) -> str:
+        """The strictest licence of the labelled posts."""
+        return strictest([OWN, *map(_licence, self.corpora)])
+
+
+def _licence(corpus: str) -> str:
+    return SOURCES[CORPORA[corpus].source].licence
 
 
 def check_corpora(mix: str, recipe: Recipe) -> list[str]:
+    """The corpora in `mix`, if their labels are about what the recipe learns."""
     for name in (names := corpus_names(mix)):
         if CORPORA[name].reclaim != recipe.reclaims:
             about = "reclaimed slurs" if CORPORA[name].reclaim else "hate"
@@ -62,4 +97,5 @@ def check_corpora(mix: str, recipe: Recipe) -> list[str]:
 
 
 def absolute(path: str) -> str:
+    """The path as a deployment in any folder can find it."""
     return str(Path(path).expanduser().resolve())

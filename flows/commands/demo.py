@@ -17,7 +17,7 @@ SAMPLE = Path(str(files("uncloak.warehouse"))) / "sample"
 SMALL_MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 _FEW_POSTS = ["train.batch_size=8", "train.tune_thresholds=false", "train.adversarial=0", "split.test=0", "patience=99"]
-_FEW_POSTS += ["epochs=6", "rate=1e-4", "head_rate=1e-3", "disguise.copies=0", "disguise.hatecheck=false"]
+_FEW_POSTS += ["epochs=6", "rate=1e-4", "head_rate=1e-3", "disguise.copies=0", "evaluate.outside=false"]
 MODELS = {
     "vi-spans": ("vi.jsonl", SMALL_MULTILINGUAL, []),
     "zh-quads": ("zh.jsonl", None, ["lexicon.lists=[]", f"lexicon.files={json.dumps([str(SAMPLE / 'terms.csv')])}"]),

@@ -77,16 +77,21 @@ def evaluate(
     data: Data = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Measure a registered model on test posts."""
+    """Measure a registered model on its test posts and on the outside suite."""
     settings = start()
     from uncloak.flows.commands.display import show_figures
     from uncloak.tasks.versions import evaluate as evaluation
+    from uncloak.tasks.versions.outside_suite import reported
 
     figures = evaluation.evaluate(model, corpus, str(data) if data else None, settings)
     if as_json:
         print(json.dumps(figures, indent=2))
-    else:
-        show_figures({"value": figures})
+        return
+    outside = reported(figures.pop("outside", {}))
+    show_figures({"value": figures})
+    for name in outside:
+        if not name.startswith("linear/"):
+            show_figures({row: outside[row] for row in (name, f"linear/{name}") if row in outside})
 
 
 @app.command()

@@ -11,16 +11,18 @@ TERM_FORMS = ("phrase", "syllable", "word", "allowed")
 
 
 def revised(lexicon: Sequence[Entry], lang: str, accepted: Iterable[Entry], rejected: Collection[str]) -> list[Entry]:
-    """Entries in another language never change: a model knows its English terms by their rank among them."""
+    """The lexicon with the accepted terms and without the rejected ones.
+
+    Entries in another language never change: a model knows its English terms by their rank among them.
+    """
     new = {entry.term: entry for entry in accepted}
     entries = []
     for entry in lexicon:
         wanted = new.pop(entry.term, None) if entry.form == "phrase" else None
-        if (entry.form, entry.lang, entry.source) != ("phrase", lang, OWN):
-            entries.append(entry)
-        elif wanted:
+        is_revisable = (entry.form, entry.lang) == ("phrase", lang)
+        if is_revisable and wanted and entry.source == OWN:
             entries.append(replace(entry, categories=wanted.categories, definition=wanted.definition))
-        elif entry.term not in rejected:
+        elif not (is_revisable and entry.term in rejected):
             entries.append(entry)
     return [*entries, *new.values()]
 

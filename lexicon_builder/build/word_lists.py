@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
+from uncloak.features.lang.gazetteer import read_gazetteer
+from uncloak.features.lang.languages import language
 from uncloak.features.text.normalize import term_of
 from uncloak.warehouse.datasets.downloads import SOURCES, fetch
-from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.files.read import BadRow, read_rows
+from uncloak.warehouse.files.strict import read_each
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import GROUPS, Entry
 from uncloak.warehouse.settings import Settings
@@ -45,14 +47,48 @@ PARTS = "chaizi"
 
 
 def character_parts(settings: Settings) -> dict[str, list[list[str]]]:
+    """The ways to split each character."""
     rows = (line.split("\t") for line in fetch(PARTS, "chaizi-jt.txt", settings).read_text("utf-8").splitlines())
     return {character: [way.split() for way in ways] for character, *ways in rows}
 
 
+GAZETTEER = "gazetteer"
+"""The list that comes with each language."""
+
+
+def gazetteer_entries(lang: str) -> list[Entry]:
+    """The language's own gazetteer."""
+    return [
+        Entry(
+            term_of(term.term),
+            "phrase",
+            lang,
+            GAZETTEER,
+            "Apache-2.0",
+            term.groups,
+            term.definition,
+            kind=term.kind,
+            ambiguous=term.everyday,
+            spelling_of=term.spelling_of,
+        )
+        for term in read_gazetteer(language(lang).folder)
+    ]
+
+
 def public_list(name: str, settings: Settings) -> list[Entry]:
+    """A public list. None says which of its terms have an everyday sense, so any of them may."""
     lang, read = LISTS[name]
     return [
-        Entry(term_of(term), "phrase", lang, name, SOURCES[name].licence, named_groups(categories), definition)
+        Entry(
+            term_of(term),
+            "phrase",
+            lang,
+            name,
+            SOURCES[name].licence,
+            named_groups(categories),
+            definition,
+            ambiguous=True,
+        )
         for term, categories, definition in read(settings)
         if term_of(term)
     ]
@@ -60,23 +96,21 @@ def public_list(name: str, settings: Settings) -> list[Entry]:
 
 def own_list(path: Path, lang: str) -> list[Entry]:
     """A table with a `term` column, and optionally `categories`, `definition` and `lang`."""
-    entries = []
-    for row in read_rows(path, ("term",)):
-        try:
-            if isinstance(row, BadRow):
-                raise ValueError(row.reason)
-            cells = {name: str(value).strip() for name, value in row.values.items() if value is not None}
-            if not (term := term_of(cells.get("term", ""))):
-                raise ValueError("the term is empty")
-            groups = named_groups(cells.get("categories") or cells.get("category", ""))
-        except ValueError as error:
-            raise UncloakError(f"{path}, line {row.line}: {error}.") from error
-        language = cells.get("lang", "").lower() or lang
-        entries.append(Entry(term, "phrase", language, OWN, OWN, groups, cells.get("definition") or None))
-    return entries
+
+    def entry(values: Mapping[str, Any]) -> Entry:
+        cells = {name: str(value).strip() for name, value in values.items() if value is not None}
+        if not (term := term_of(cells.get("term", ""))):
+            raise ValueError("the term is empty")
+        groups = named_groups(cells.get("categories") or cells.get("category", ""))
+        return Entry(
+            term, "phrase", cells.get("lang", "").lower() or lang, OWN, OWN, groups, cells.get("definition") or None
+        )
+
+    return read_each(path, ("term",), entry)
 
 
 def named_groups(written: str) -> tuple[str, ...]:
+    """The groups that a cell names, in any case and with any separator."""
     named = set(re.findall(r"\w+", written.lower()))
     if strange := named - {group.lower() for group in GROUPS}:
         raise ValueError(f"the category {min(strange)!r} is not one of {', '.join(GROUPS)}")

@@ -8,7 +8,7 @@ from itertools import islice
 import polars as pl
 
 from uncloak.features.lang.zh.tables import CURRENT
-from uncloak.lexicon_builder.build.gazetteer import IDENTITY_TERMS
+from uncloak.lexicon_builder.build.merge_lists import IDENTITY_TERMS
 from uncloak.lexicon_builder.mining.ngrams import FEWEST_POSTS, count_ngrams
 from uncloak.warehouse.review.term_proposals import EXAMPLES
 

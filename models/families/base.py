@@ -45,6 +45,10 @@ class Family(nn.Module, ABC):
     def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[Any], threshold: float) -> Annotation:
         """Merge the windows of one post. `threshold` applies to spans and quadruples."""
 
+    def explain(self, flagged: Annotation, text: str, windows: Sequence[Window], evidence: Sequence[Any]) -> Annotation:
+        """The annotation of a post that is flagged, with whatever more the family can say about why."""
+        return flagged
+
     def imitation(self, text: str, window: Window, evidence: Any, threshold: float) -> Any:
         """The targets for a student that is to say what this model said."""
         return evidence

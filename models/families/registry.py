@@ -5,6 +5,7 @@ from dataclasses import replace
 from uncloak.models.encoders.student import StudentEncoder
 from uncloak.models.families.base import Family
 from uncloak.models.families.dual import DualEncoder
+from uncloak.models.families.explainer import Explainer
 from uncloak.models.families.pglhate import PGLHate
 from uncloak.models.families.slaf.model import SLAF
 from uncloak.models.families.vihateoff import ViHateOff
@@ -15,6 +16,7 @@ FAMILIES: dict[FamilyName, type[Family]] = {
     "pglhate": PGLHate,
     "slaf": SLAF,
     "dual": DualEncoder,
+    "explainer": Explainer,
 }
 
 

@@ -41,10 +41,17 @@ class ViHateOff(Family):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, [B, L]."""
+        return self.tag(self.encode(batch), batch)
+
+    def encode(self, batch: Batch) -> Tensor:
+        """The encoder's output, [B, L, H]."""
         own = []
         if self.mask_embedding:
             own.append(self.mask_embedding((batch.packed("lexicon_mask") * (MASK_LEVELS - 1)).ceil().long()))
-        y1 = self.encoder(batch, self.input_channels(batch, *own))  # (1)
+        return self.encoder(batch, self.input_channels(batch, *own))  # (1)
+
+    def tag(self, y1: Tensor, batch: Batch) -> Tensor:
+        """The logit of each token of the encoder's output."""
         with torch.autocast(y1.device.type, enabled=False):
             logits = self.dl4(self.dl3.bias) + self._share(self.dl1, y1)  # (4), before the sigmoid
             if self.dl2:
@@ -72,7 +79,7 @@ class ViHateOff(Family):
 
     def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[Array], threshold: float) -> Annotation:
         runs: list[tuple[int, int, float, int]] = []
-        for start, end, probability in self._units(windows, evidence):
+        for start, end, probability in self.units(windows, evidence):
             if probability < threshold:
                 continue
             if runs and not text[runs[-1][1] : start].strip():
@@ -84,14 +91,14 @@ class ViHateOff(Family):
         return Annotation(max(float(probabilities[0]) for probabilities in evidence), spans=spans)
 
     def item_margin(self, windows: Sequence[Window], evidence: Sequence[Array], threshold: float) -> float:
-        return min((abs(logit(p) - logit(threshold)) for _, _, p in self._units(windows, evidence)), default=math.inf)
+        return min((abs(logit(p) - logit(threshold)) for _, _, p in self.units(windows, evidence)), default=math.inf)
 
-    def _units(self, windows: Sequence[Window], evidence: Sequence[Array]) -> list[tuple[int, int, float]]:
+    def units(self, windows: Sequence[Window], evidence: Sequence[Array]) -> list[tuple[int, int, float]]:
         """Each syllable or word with the mean of its tokens. Where windows overlap, more context weighs more."""
         sums: dict[int, tuple[int, float, int]] = {}
         for window, probabilities in zip(windows, evidence, strict=True):
             gate = float(probabilities[0]) ** 0.5 if self.recipe.vihateoff.sentence_gate else 1.0
-            tokens = zip(window.starts.tolist(), window.ends.tolist(), probabilities.tolist(), strict=True)
+            tokens = zip(window.starts.tolist(), window.ends.tolist(), probabilities.tolist(), strict=False)
             for place, (start, end, probability) in enumerate(tokens):
                 if end > start:
                     weight = min(place, len(window) - 1 - place) if len(windows) > 1 else 1

@@ -15,6 +15,7 @@ from uncloak.warehouse.errors import UncloakError, unknown
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"))}
 
 Table = dict[str, Any]
+_EXPECTED: dict[object, str] = {tuple: "a list", dict: "a table"}
 
 
 def load_recipe(name_or_path: str, overrides: Iterable[str] = ()) -> Recipe:
@@ -25,6 +26,10 @@ def load_recipe(name_or_path: str, overrides: Iterable[str] = ()) -> Recipe:
 
 
 def recipe_from(table: Mapping[str, Any]) -> Recipe:
+    """The recipe that a table describes, from a file, a job or a bundle of any release."""
+    if "hatecheck" in (disguise := table.get("disguise", {})):  # Stored requests and bundles up to format 3 have it.
+        table = {**table, "disguise": {key: value for key, value in disguise.items() if key != "hatecheck"}}
+        table["evaluate"] = {"outside": disguise["hatecheck"]}
     return _typed(Recipe, table, "")
 
 
@@ -80,12 +85,14 @@ def _typed(kind: Any, value: Any, key: str) -> Any:
     if get_origin(kind) is tuple and isinstance(value, list | tuple | str):
         items = [value] if isinstance(value, str) else value
         return tuple(_typed(get_args(kind)[0], item, f"{key}.{place}") for place, item in enumerate(items))
+    if get_origin(kind) is dict and isinstance(value, Mapping):
+        return {name: _typed(get_args(kind)[1], item, f"{key}.{name}") for name, item in value.items()}
     if get_origin(kind) is Literal:
         if value not in get_args(kind):
             raise unknown(f"value for {key}:", value, get_args(kind))
         return value
     if type(value) is not kind and not (kind is float and type(value) is int):
-        expected = "a table" if is_dataclass(kind) else "a list" if get_origin(kind) else f"of type {kind.__name__}"
+        expected = _EXPECTED.get(get_origin(kind)) or ("a table" if is_dataclass(kind) else f"of type {kind.__name__}")
         raise UncloakError(f"The recipe key {key} must be {expected}, not {value!r}.")
     if kind in (int, float) and not 0 <= value < math.inf:
         raise UncloakError(f"The recipe key {key} must be zero or more, not {value}.")

@@ -4,12 +4,18 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.inputs.recipe_sections import DisguiseSettings, FeatureSettings, LexiconSettings, SplitSettings
+from uncloak.warehouse.inputs.recipe_sections import (
+    DisguiseSettings,
+    FeatureSettings,
+    LexiconSettings,
+    MixSettings,
+    SplitSettings,
+)
 from uncloak.warehouse.records import Output
 
 Part = Literal["embeddings", "encoder", "user_encoder", "head"]
 Objective = Literal["task", "text", "proxy"]
-FamilyName = Literal["vihateoff", "pglhate", "slaf", "dual"]
+FamilyName = Literal["vihateoff", "pglhate", "slaf", "dual", "explainer"]
 
 OUTPUTS: dict[FamilyName, Output] = {"vihateoff": "spans", "pglhate": "labels", "slaf": "quads", "dual": "labels"}
 
@@ -40,6 +46,7 @@ class TrainSettings:
     adversarial: float = 0.0
     averaging: float = 0.0
     tune_thresholds: bool = True
+    swap_terms: float = 0.0
 
     def __post_init__(self) -> None:
         if self.batch_size < 1:
@@ -75,10 +82,26 @@ class DualSettings:
 
 
 @dataclass(frozen=True)
+class ExplainerSettings:
+    """The section `explainer`."""
+
+    output: Literal["labels", "spans"] = "labels"
+    post_weight: float = 1.0
+
+
+@dataclass(frozen=True)
+class EvaluateSettings:
+    """The section `evaluate`."""
+
+    outside: bool = True
+
+
+@dataclass(frozen=True)
 class FastSettings:
     epochs: int = 0
     rate: float = 2e-3
     splices: int = 3
+    clauses: int = 0
     crawl: int = 50_000
     fewest_validation_posts: int = 500
 
@@ -92,12 +115,15 @@ class Recipe:
     backbone: str
     glyphs_at_input: bool = False
     stages: tuple[Stage, ...] = (Stage(),)
+    mix: MixSettings = field(default_factory=MixSettings)
     split: SplitSettings = field(default_factory=SplitSettings)
     lexicon: LexiconSettings = field(default_factory=LexiconSettings)
     features: FeatureSettings = field(default_factory=FeatureSettings)
     disguise: DisguiseSettings = field(default_factory=DisguiseSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     fast: FastSettings = field(default_factory=FastSettings)
+    evaluate: EvaluateSettings = field(default_factory=EvaluateSettings)
+    explainer: ExplainerSettings = field(default_factory=ExplainerSettings)
     vihateoff: ViHateOffSettings = field(default_factory=ViHateOffSettings)
     pglhate: PGLHateSettings = field(default_factory=PGLHateSettings)
     slaf: SLAFSettings = field(default_factory=SLAFSettings)
@@ -117,6 +143,11 @@ class Recipe:
             raise UncloakError("slaf.structural_prior and slaf.category_attention need features.phrases to be true.")
         if self.glyphs_at_input and not self.features.glyphs:
             raise UncloakError("glyphs_at_input needs features.glyphs to be true.")
+        if self.features.hits and self.family != "explainer":
+            raise UncloakError("features.hits is for the family explainer.")
+        at_gates = self.features.glyphs and not self.glyphs_at_input
+        if (self.features.pinyin or self.features.english or at_gates) and self.family == "explainer":
+            raise UncloakError("features.pinyin, glyphs and english feed PGLHate's gates. Start from zh-hate-paper.")
         if self.reclaims:
             self._check_dual()
         elif self.features.bio or any(stage.objective != "task" for stage in self.stages):
@@ -130,7 +161,8 @@ class Recipe:
 
     @property
     def output(self) -> Output:
-        return OUTPUTS[self.family]
+        """What the model is trained to give, and is measured on."""
+        return self.explainer.output if self.family == "explainer" else OUTPUTS[self.family]
 
     @property
     def reclaims(self) -> bool:
@@ -140,6 +172,11 @@ class Recipe:
     @property
     def learns_proxy(self) -> bool:
         return any(stage.objective == "proxy" for stage in self.stages)
+
+    @property
+    def meets_outside_suite(self) -> bool:
+        """Whether the model is measured on the outside suite, whose labels are about abuse."""
+        return self.evaluate.outside and not self.reclaims
 
     def wants_fast_tier(self, validation_posts: int) -> bool:
         """A few validation posts could not show that the student is safe."""

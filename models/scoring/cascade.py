@@ -9,11 +9,15 @@ from uncloak.models.thresholds import Thresholds
 from uncloak.warehouse.inputs.windows import Features, Window
 from uncloak.warehouse.records import Annotation, Array
 
-AUDITED = 200
+AUDITED_CLEAR, AUDITED_FLAGGED = 200, 50
+MOST_LOST, MOST_ADDED = 0.02, 0.05
+"""Shares of the sample's flags. The promise is to lose no more than 3%, and the audit does not read every post."""
 
 
 @dataclass(frozen=True)
 class FastTier:
+    """The limits within which the student is trusted."""
+
     flagged_margin: float
     clear_margin: float
     """The student decides a post if its margin reaches one of these, by whether it would flag it."""
@@ -23,24 +27,31 @@ class FastTier:
     """And if that of its spans or quadruples reaches this. A bundle of format 2 holds them to the post's."""
 
     def trusts(self, flagged: bool, margins: Margins) -> bool:
+        """Whether the student is sure enough of a post to decide it."""
         needed = self.flagged_margin if flagged else self.clear_margin
         return margins.post >= needed and margins.item >= (needed if self.item_margin is None else self.item_margin)
 
 
 @dataclass(frozen=True)
 class Audit:
+    """What the full model made of a sample of the student's decisions."""
+
     checked: int
     disagreed: int
     passed: bool
 
 
 class Decision(NamedTuple):
+    """A post's annotation, and the tier that gave it."""
+
     annotation: Annotation
     tier: str
 
 
 @dataclass(frozen=True)
 class Cascade:
+    """The full model, behind its student if it has one."""
+
     full: Scorer
     thresholds: Thresholds
     fast: tuple[Scorer, FastTier] | None = None
@@ -48,8 +59,8 @@ class Cascade:
     def __call__(self, texts: Sequence[str], features: Features) -> list[Decision]:
         return self.stream([(texts, features)])
 
-    def stream(self, pieces: Iterable[tuple[Sequence[str], Features]]) -> list[Decision]:
-        """For all posts of all `pieces`, in order. Those passed on wait until they can keep all cores busy."""
+    def stream(self, chunks: Iterable[tuple[Sequence[str], Features]]) -> list[Decision]:
+        """The decisions on all posts of all `chunks`, in order. Those passed on wait until they can keep all cores busy."""
         decisions: dict[int, Decision] = {}
         waiting: list[tuple[int, str, Sequence[Window]]] = []
         glyphs: Mapping[int, Array] = {}
@@ -60,7 +71,7 @@ class Cascade:
             decisions.update(zip(numbers, (Decision(each, "full") for each in annotations), strict=True))
             waiting.clear()
 
-        for texts, features in pieces:
+        for texts, features in chunks:
             first, easy, glyphs = len(decisions) + len(waiting), self._easy(texts, features), features.glyphs
             decisions.update((first + post, Decision(guess, "fast")) for post, guess in easy.items())
             waiting += [(first + n, texts[n], features.posts[n]) for n in range(len(texts)) if n not in easy]
@@ -71,16 +82,25 @@ class Cascade:
         return [decisions[number] for number in range(len(decisions))]
 
     def audit(self, texts: Sequence[str], features: Features) -> Audit | None:
-        """Fails if the tiers disagree three standard deviations more often than on validation posts, or than 1%."""
+        """Have the full model read the student's decisions that came closest to going the other way.
+
+        Flags get lost there, and a uniform sample of a crawl would hold hardly any of them.
+        """
         if not self.fast:
             return None
-        easy = self._easy(texts, features)
-        checked, flags = list(easy)[:AUDITED], self.thresholds.flags
+        student, tier = self.fast
+        guesses, margins = student.with_margins(texts, features, self.thresholds)
+        flagged = list(map(self.thresholds.flags, guesses))
+        decided = [post for post in range(len(texts)) if tier.trusts(flagged[post], margins[post])]
+        decided.sort(key=lambda post: margins[post].post)
+        checked = [post for post in decided if not flagged[post]][:AUDITED_CLEAR]
+        checked += [post for post in decided if flagged[post]][:AUDITED_FLAGGED]
         in_full = self.full([texts[post] for post in checked], features.take(checked), self.thresholds)
-        second_opinions = zip(checked, in_full, strict=True)
-        disagreed = sum(flags(easy[post]) != flags(annotation) for post, annotation in second_opinions)
-        expected = len(checked) * max(self.fast[1].disagreement, 0.01)
-        return Audit(len(checked), disagreed, disagreed <= expected + 3 * expected**0.5 + 1)
+        second_opinions = zip(checked, map(self.thresholds.flags, in_full), strict=True)
+        wrong = [post for post, full_flags in second_opinions if full_flags != flagged[post]]
+        added = sum(flagged[post] for post in wrong)
+        lost, flags = len(wrong) - added, sum(flagged)
+        return Audit(len(checked), len(wrong), lost <= MOST_LOST * flags and added <= MOST_ADDED * flags)
 
     def _easy(self, texts: Sequence[str], features: Features) -> dict[int, Annotation]:
         if not self.fast:

@@ -56,10 +56,13 @@ class Scorer:
     def decode(
         self, texts: Sequence[str], features: Features, evidence: Evidence, thresholds: Thresholds
     ) -> list[Annotation]:
-        posts = (
-            self.model.decode(*post, thresholds.item) for post in zip(texts, features.posts, evidence, strict=True)
-        )
-        return [Annotation(thresholds.calibrated(post.score or 0), post.spans, post.quads) for post in posts]
+        """Each post's annotation, with its calibrated score."""
+        annotations = []
+        for post in zip(texts, features.posts, evidence, strict=True):
+            raw = self.model.decode(*post, thresholds.item)
+            annotation = Annotation(thresholds.calibrated(raw.score or 0), raw.spans, raw.quads)
+            annotations.append(self.model.explain(annotation, *post) if thresholds.flags(annotation) else annotation)
+        return annotations
 
     def __call__(self, texts: Sequence[str], features: Features, thresholds: Thresholds) -> list[Annotation]:
         return self.decode(texts, features, self.evidence(features), thresholds)

@@ -20,7 +20,7 @@ from uncloak.models.metrics.measures import Metrics, measure
 from uncloak.models.metrics.robustness import robustness_table
 from uncloak.models.scoring.cascade import Cascade
 from uncloak.models.scoring.scorer import Scorer
-from uncloak.models.training.distil import choose_margins, distil
+from uncloak.models.training.distil import choose_margins, distil, unlabelled_splits
 from uncloak.models.training.loop import OnEpoch, Trainer
 from uncloak.models.training.samples import Samples
 from uncloak.models.training.tune_thresholds import reliability, validate
@@ -33,7 +33,9 @@ log = logging.getLogger(__name__)
 def train(
     job: Job, out: Path, hardware: Hardware, on_epoch: OnEpoch = lambda curve: None, backbone_folder: str | None = None
 ) -> Bundle:
-    """`backbone_folder` is a local copy of the recipe's backbone, for a machine without a network."""
+    """Train the job and write its bundle to `out`.
+
+    `backbone_folder` is a local copy of the recipe's backbone, for a machine without a network."""
     recipe = job.recipe
     log.info("Training %s from %s on %s", job.lineage.name, recipe.backbone, hardware.for_training())
     keep_freed_memory()
@@ -49,12 +51,12 @@ def train(
         pq.write_table(pq.read_table(job.split, columns=["text_key", "corpus", "split"]), bundle.splits)
         # Thresholds and figures come from the saved weights, in the arithmetic that will score the crawl.
         full, validation = bundle.scorer(hardware), job.dataset("validation")
-        cascade, gate = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
+        cascade, tier_figures = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
         if recipe.wants_fast_tier(len(validation.examples)):
-            cascade, gate = _with_fast_tier(cascade, job, bundle)
+            cascade, tier_figures = _with_fast_tier(cascade, job, bundle)
         fast = cascade.fast and cascade.fast[1]
         manifest = Manifest(
-            cascade.thresholds, baseline, curve, str(hardware), job.lineage, bundle.checksums(), fast, gate
+            cascade.thresholds, baseline, curve, str(hardware), job.lineage, bundle.checksums(), fast, tier_figures
         )
         bundle.seal(_with_results(manifest, cascade, job))
     shutil.rmtree(job.checkpoints)
@@ -71,9 +73,9 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
         on_epoch(curve)
 
     for number, stage in enumerate(job.recipe.stages, 1):
-        side = job.proxy_dataset if stage.objective == "proxy" else job.dataset
-        samples = Samples.from_gold(model, side("train"), job.copies("train"))
-        validation = side("validation") + job.copies("validation")  # The best epoch is robust too.
+        dataset = job.proxy_dataset if stage.objective == "proxy" else job.dataset
+        samples = Samples.from_gold(model, dataset("train"), job.copies("train"))
+        validation = dataset("validation") + job.copies("validation")  # The best epoch is robust too.
         trainer = Trainer(model, hardware, job.checkpoints)
         record(number, trainer.fit(str(number), stage, samples, validation, partial(record, number)))
         if stage.objective == "text" and job.recipe.learns_proxy and (test := job.dataset("test")).examples:
@@ -87,8 +89,12 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
 def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade, Metrics]:
     bundle.save_student(distil(job, cascade.full, cascade.thresholds))
     student = bundle.student(cascade.full)
-    sides = {"clean": job.dataset("validation"), "disguised": job.copies("validation")}
-    tier, figures = choose_margins(cascade.full, student, cascade.thresholds, sides)
+    datasets = {
+        "clean": job.dataset("validation"),
+        "disguised": job.copies("validation"),
+        "unlabelled": unlabelled_splits(job)[1],
+    }
+    tier, figures = choose_margins(cascade.full, student, cascade.thresholds, datasets)
     log.info(
         "The fast tier is %s: it can decide %.0f%% of validation posts",
         "on" if tier else "off",
@@ -101,23 +107,23 @@ def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade
 
 
 def _with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
-    """Measures the held-out sides as the nightly would score them."""
+    """Measures the held-out datasets as the nightly would score them."""
     output, threshold = job.recipe.output, cascade.thresholds.post
     metrics: dict[str, Metrics] = {}
     calibration: dict[str, list[Metrics]] = {}
     robustness: dict[str, dict[str, Metrics]] = {}
     for split in SPLIT_NAMES[1:]:
-        side, variants = job.dataset(split), job.copies(split, by_others=True)
-        if not side.examples:
+        posts, copies = job.dataset(split), job.copies(split, by_others=True)
+        if not posts.examples:
             continue
-        predictions, disguised = ([d.annotation for d in cascade(s.texts, s.features)] for s in (side, variants))
-        metrics[split] = measure(output, side.examples, predictions, threshold)
-        calibration[split] = reliability(side.examples, predictions)
-        originals = dict(zip(side.origins, zip(side.examples, predictions, strict=True), strict=True))
+        predictions, disguised = ([d.annotation for d in cascade(s.texts, s.features)] for s in (posts, copies))
+        metrics[split] = measure(output, posts.examples, predictions, threshold)
+        calibration[split] = reliability(posts.examples, predictions)
+        originals = dict(zip(posts.origins, zip(posts.examples, predictions, strict=True), strict=True))
         robustness[split] = robustness_table(
-            output, threshold, list(zip(variants.posts, disguised, strict=True)), originals
+            output, threshold, list(zip(copies.posts, disguised, strict=True)), originals
         )
         if cascade.fast and split == "test":
-            in_full = cascade.full(side.texts, side.features, cascade.thresholds)
-            metrics["full_model_test"] = measure(output, side.examples, in_full, threshold)
+            in_full = cascade.full(posts.texts, posts.features, cascade.thresholds)
+            metrics["full_model_test"] = measure(output, posts.examples, in_full, threshold)
     return replace(manifest, metrics=metrics | manifest.metrics, reliability=calibration, robustness=robustness)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from uncloak.models.metrics.measures import Metrics, headline, label_metrics, measure
+from uncloak.models.metrics.measures import Metrics, headline, macro_f1, measure
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.thresholds import Thresholds, logit
 from uncloak.warehouse.inputs.windows import Features
@@ -16,29 +16,50 @@ BINS = 10
 
 
 def validate(scorer: Scorer, examples: Sequence[Example], features: Features) -> tuple[Thresholds, Metrics]:
+    """The thresholds that suit these posts, and the metrics with them."""
     recipe, texts = scorer.model.recipe, [example.text for example in examples]
     evidence, chosen = scorer.evidence(features), Thresholds()
+    gold = np.array([bool(example.gold.score) for example in examples])
 
     def predict(thresholds: Thresholds) -> list[Annotation]:
         return scorer.decode(texts, features, evidence, thresholds)
 
-    def best(quality: Callable[[float], float]) -> float:
-        return max(_GRID, key=quality)  # A tie goes to the one nearest 0.5.
-
-    def at_item_threshold(item: float) -> float:
-        return headline(
-            recipe.output, measure(recipe.output, examples, predict(Thresholds(item=item)), 0.5, soft=False)
-        )
+    def quality(thresholds: Thresholds) -> float:
+        metrics = measure(recipe.output, examples, predict(thresholds), thresholds.post, soft=False)
+        return headline(recipe.output, metrics)
 
     if recipe.train.tune_thresholds:
-        logits = np.array([logit(prediction.score or 0) for prediction in predict(chosen)])
-        slope, shift = platt(logits, np.array([bool(example.gold.score) for example in examples]))
-        if slope <= 1e-3:  # A ranking is never turned upside down.
-            slope, shift = 1.0, 0.0
-        chosen = Thresholds(0.5, 0.5 if recipe.output == "labels" else best(at_item_threshold), slope, shift)
-        predictions = predict(chosen)
-        chosen = replace(chosen, post=best(lambda post: label_metrics(examples, predictions, post)["post_macro_f1"]))
+        probabilities = np.array([prediction.score or 0 for prediction in predict(chosen)])
+        chosen = post_thresholds(probabilities, gold, recipe.mix.prevalence)
+        if recipe.output != "labels":
+            chosen = replace(chosen, item=best_threshold(lambda item: quality(replace(chosen, item=item))))
     return chosen, measure(recipe.output, examples, predict(chosen), chosen.post)
+
+
+def post_thresholds(probabilities: Array, gold: Array, prevalence: float) -> Thresholds:
+    """The calibration and threshold for posts like these or, with a `prevalence`, for a crawl with that much abuse."""
+    slope, shift = platt(np.array(list(map(logit, probabilities))), gold)
+    if slope <= 1e-3:  # A ranking is never turned upside down.
+        slope, shift = 1.0, 0.0
+    for_a_crawl = prevalence and 0 < gold.mean() < 1
+    if for_a_crawl:
+        shift += logit(prevalence) - logit(gold.mean())
+    calibration = Thresholds(slope=slope, shift=shift)
+    scores = np.array(list(map(calibration.calibrated, probabilities)))
+
+    def quality(threshold: float) -> float:
+        flagged = scores >= threshold
+        if not for_a_crawl:
+            return macro_f1(gold, flagged)
+        right, wrong = prevalence * flagged[gold].mean(), (1 - prevalence) * flagged[~gold].mean()
+        return 2 * right / (prevalence + right + wrong)  # The F1 of the flags on that crawl.
+
+    return replace(calibration, post=best_threshold(quality))
+
+
+def best_threshold(quality: Callable[[float], float]) -> float:
+    """The threshold of the highest quality. A tie goes to the one nearest 0.5."""
+    return max(_GRID, key=quality)
 
 
 def platt(logits: Array, gold: Array) -> tuple[float, float]:

@@ -73,7 +73,7 @@ def _lineage(plan: Plan, inputs: Inputs, examples: Sequence[Example], proxy: Pro
     return Lineage(
         name=plan.name,
         request=asdict(plan.request),
-        dataset=plan.recipe.corpus,
+        dataset="+".join([plan.recipe.corpus, *plan.mixed_in]),
         licence=strictest([plan.licence, *(entry.licence for entry in read_lexicon(inputs["lexicon"].path))]),
         fingerprints={name: ref.fingerprint for name, ref in inputs.items()},
         files={name: ref.path.name for name, ref in inputs.items()},

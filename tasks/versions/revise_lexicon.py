@@ -9,25 +9,26 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from uncloak.lexicon_builder.build.everyday import everyday_words
-from uncloak.lexicon_builder.build.gazetteer import gazetteer
+from uncloak.lexicon_builder.build.merge_lists import merged_and_counted
 from uncloak.lexicon_builder.build.revise import revised
 from uncloak.lexicon_builder.llm.endpoint import Endpoint
 from uncloak.lexicon_builder.mining.sample import mine_crawl
 from uncloak.models.bundle import Bundle
 from uncloak.models.metrics.measures import measure
 from uncloak.models.training.operating_point import trained_post
-from uncloak.tasks.prepare.split import in_split
+from uncloak.tasks.prepare.lexicon import rejected_terms
+from uncloak.tasks.prepare.split import in_split, stored_split
 from uncloak.tasks.registry.promotion import predict
 from uncloak.tasks.step import step
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.inputs.examples import lexicon_table, read_examples, read_lexicon
+from uncloak.warehouse.inputs.examples import lexicon_table, read_lexicon
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 from uncloak.warehouse.records import SPLIT_NAMES, Entry, Example
-from uncloak.warehouse.review.term_proposals import accepted_terms, decisions
+from uncloak.warehouse.review.term_proposals import accepted_terms
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.review import PROPOSALS
-from uncloak.warehouse.tables.training import LEXICONS, SPLITS
+from uncloak.warehouse.tables.training import LEXICONS
 
 log = logging.getLogger(__name__)
 
@@ -59,16 +60,15 @@ def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
     """Write a copy of a bundle that has the reviewed terms, measured anew. False if it has them already."""
     bundle, warehouse = Bundle(folder), Warehouse(settings.home)
     recipe, lineage, old = bundle.recipe, bundle.manifest.lineage, lexicon_of(bundle)
-    rejected = set(decisions(warehouse).filter(lang=recipe.lang, accepted=False)["term"])
+    rejected = rejected_terms(warehouse, recipe.lang)
     entries = revised(old, recipe.lang, accepted_terms(warehouse, recipe.lang), rejected)
     if entries == old:
         return False
-    if not (split := warehouse.root / SPLITS.name / lineage.files["split"]).exists():
+    if not (examples := stored_split(bundle, settings)):
         raise UncloakError(
             f"The labelled posts of {lineage.name} are not in this warehouse, so a new version cannot be measured. "
             "The decisions are kept, and its next training takes them up."
         )
-    examples = read_examples(split)
     entries = _counted(entries, bundle, in_split(examples, "train"))
     lexicon = warehouse.materialize(LEXICONS, entries, lambda: lexicon_table(entries))
     fingerprints, files = {"lexicon": lexicon.fingerprint}, {"lexicon": lexicon.path.name}
@@ -84,7 +84,7 @@ def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
 def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> list[Entry]:
     """As training would have them: the new terms with their counts, and the everyday words that resemble them."""
     recipe, had = bundle.recipe, {(entry.form, entry.term) for entry in lexicon_of(bundle)}
-    new = gazetteer([entry for entry in entries if (entry.form, entry.term) not in had], train)
+    new = merged_and_counted([entry for entry in entries if (entry.form, entry.term) not in had], train)
     if recipe.features.disguises:
         shapes = json.loads(FeaturizerFiles(bundle.featurizer).shapes.read_bytes())
         words = everyday_words(new, shapes, train, recipe.lang, recipe.corpus, bundle.manifest.lineage.licence)
@@ -93,10 +93,12 @@ def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> 
 
 
 def _measure(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> None:
-    if bundle.recipe.features.phrases:  # The network reads the terms, so none of its figures still holds.
+    if (
+        bundle.recipe.features.phrases or bundle.recipe.features.hits
+    ):  # The network reads the terms, so none of its figures still holds.
         bundle.manifest = replace(bundle.manifest, metrics={}, reliability={}, robustness={})
-    for side in SPLIT_NAMES[1:]:
-        if posts := in_split(examples, side):
-            log.info("Measuring %s on %d %s posts", bundle.manifest.lineage.name, len(posts), side)
+    for split in SPLIT_NAMES[1:]:
+        if posts := in_split(examples, split):
+            log.info("Measuring %s on %d %s posts", bundle.manifest.lineage.name, len(posts), split)
             predictions = predict(bundle, posts, settings)
-            bundle.manifest.metrics[side] = measure(bundle.recipe.output, posts, predictions, trained_post(bundle))
+            bundle.manifest.metrics[split] = measure(bundle.recipe.output, posts, predictions, trained_post(bundle))

@@ -1,10 +1,12 @@
 """Distillation, the gate, the cascade and its audit."""
 
 import json
+import math
 import shutil
 from dataclasses import replace
 from random import Random
 from statistics import median
+from types import SimpleNamespace
 
 import polars as pl
 import pytest
@@ -14,14 +16,17 @@ from polars.testing import assert_frame_equal
 from support.jobs import QUICK, make_job, request
 from uncloak.models import hardware
 from uncloak.models.hardware import Hardware
-from uncloak.models.scoring.cascade import FastTier
+from uncloak.models.scoring.cascade import Audit, Cascade, FastTier
 from uncloak.models.scoring.scorer import Margins
+from uncloak.models.thresholds import Thresholds, logit
 from uncloak.models.training import distil
 from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks import predictor
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.request import Request
 from uncloak.warehouse.home import Home
+from uncloak.warehouse.inputs.windows import Features
+from uncloak.warehouse.records import Annotation
 from uncloak.warehouse.settings import Settings
 
 FP32 = Hardware.choose("cpu", "fp32")
@@ -38,7 +43,7 @@ def posts(count, seed):
 def distilled(backbone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fast")
     (folder / "posts.jsonl").write_text("".join(json.dumps(post) + "\n" for post in posts(400, 0)))
-    overrides = [*QUICK, "epochs=4", "fast.fewest_validation_posts=30", "fast.epochs=3", "fast.splices=1"]
+    overrides = [*QUICK, "epochs=6", "fast.fewest_validation_posts=30", "fast.epochs=3", "fast.splices=1"]
     overrides += ["disguise.copies=1", "train.adversarial=0"]
     wanted = Request("zh-hate", data=str(folder / "posts.jsonl"), backbone=backbone["bert"], overrides=overrides)
     job = make_job(wanted, replace(Settings.from_env(), home=Home(folder)), folder / "job")
@@ -106,11 +111,29 @@ def test_a_student_that_went_wrong_fails_the_audit_and_the_gate(distilled):
     side, cascade = job.dataset("train"), bundle.cascade(FP32)
     assert cascade.audit(side.texts, side.features).passed
     student = cascade.fast[0]
-    for parameter in student.model.output.parameters():
+    for parameter in student.model.dl4.parameters():
         parameter.neg_()
     audit = replace(cascade, fast=(student, FastTier(0, 0, 0))).audit(side.texts, side.features)
-    assert (audit.passed, audit.checked) == (False, 200)
+    assert not audit.passed
     assert distil.choose_margins(cascade.full, student, cascade.thresholds, {"clean": side})[0] is None
+
+
+def test_the_audit_finds_a_few_lost_flags_among_many_harmless_posts():
+    """Of 4,000 posts the full model flags 400, and the student clears 20 of those, which is 0.5% of all."""
+    student_scores = [0.9] * 380 + [0.3] * 20 + [0.01] * 3600
+    texts = [str(post) for post in range(4000)]
+
+    def student(texts, *_):
+        scores = [student_scores[int(text)] for text in texts]
+        return list(map(Annotation, scores)), [Margins(abs(logit(score)), math.inf) for score in scores]
+
+    def full(texts, *_):
+        return [Annotation(float(int(text) < 400)) for text in texts]
+
+    cascade = Cascade(full, Thresholds(), (SimpleNamespace(with_margins=student), FastTier(0, 0, 0, 0)))
+    features = Features([[]] * 4000)
+    assert cascade.audit(texts[::-1], features) == Audit(250, 20, False)
+    assert cascade.audit(texts[:385] + texts[400:], features) == Audit(250, 5, True)
 
 
 @pytest.mark.parametrize("recipe", ["vi-spans", "zh-quads"])

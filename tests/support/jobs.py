@@ -8,7 +8,7 @@ from uncloak.flows.commands.demo import SAMPLE
 from uncloak.flows.train import prepared_job
 from uncloak.tasks.request import Request
 
-QUICK = ["lexicon.lists=[]", "disguise.hatecheck=false", "train.batch_size=16"]
+QUICK = ["lexicon.lists=[]", "evaluate.outside=false", "train.batch_size=16"]
 QUICK += ["rate=3e-3", "head_rate=3e-3", "patience=99", "epochs=2"]
 
 

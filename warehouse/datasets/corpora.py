@@ -1,23 +1,29 @@
-"""The public corpora, each read into `Example`s with its official sides."""
+"""The public corpora, each read into `Example`s with its official splits."""
 
 import csv
 import json
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
 from typing import Any
 
 from uncloak.warehouse.datasets.downloads import fetch
 from uncloak.warehouse.datasets.own_file import locate_pair
 from uncloak.warehouse.errors import unknown
-from uncloak.warehouse.records import Annotation, Example, Quad, Span, Split
+from uncloak.warehouse.records import GROUPS, Annotation, Example, Quad, Span, Split
 from uncloak.warehouse.settings import Settings
 
 Labelled = Iterator[tuple[str, Annotation]]
 
+_COLD_TOPICS = {"race": "Racism", "region": "Region", "gender": "Sexism"}
+_ABOUT_LGBTQ = re.compile("同性|双性|跨性|变性|[男女恐反]同(?![学事胞])|同妻|基佬|人妖|gay|lgbt", re.IGNORECASE)
+"""COLD files these posts under gender too."""
+
 
 def csv_rows(path: Path, delimiter: str = ",") -> Iterator[dict[str, str]]:
+    """The rows of a published file, by column name."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         yield from csv.DictReader(file, delimiter=delimiter)
 
@@ -30,11 +36,27 @@ def _vihos(path: Path) -> Labelled:
 
 
 def _cold(path: Path) -> Labelled:
-    return ((row["TEXT"], Annotation(float(row["label"]))) for row in csv_rows(path))
+    for row in csv_rows(path):
+        topic = _COLD_TOPICS[row["topic"]]
+        group = "LGBTQ" if topic == "Sexism" and _ABOUT_LGBTQ.search(row["TEXT"]) else topic
+        yield row["TEXT"], _label(row["label"], "group_attack", (group,))
 
 
 def _toxicn(path: Path) -> Labelled:
-    return ((row["content"], Annotation(float(row["toxic"]))) for row in json.loads(path.read_bytes()))
+    for row in json.loads(path.read_bytes()):
+        groups = tuple(compress(GROUPS, row["target"]))
+        yield row["content"], _label(row["toxic"], "group_attack" if groups else "insult", groups)
+
+
+def _swsr(name: str, settings: Settings) -> Iterator[Example]:
+    """Comments on one Weibo post share a split. Their authors' gender and location are not read."""
+    for row in csv_rows(fetch(name, "SWSR/SexComment.csv", settings)):
+        gold = _label(row["label"], "group_attack" if row["target"] == "G" else "insult", ("Sexism",))
+        yield Example(row["comment_text"], gold, name, group=row["weibo_id"])
+
+
+def _label(abusive: str | int, kind: str, groups: tuple[str, ...]) -> Annotation:
+    return Annotation(1.0, kind=kind, groups=groups) if int(abusive) else Annotation(0.0)
 
 
 def _state_toxicn(path: Path) -> Labelled:
@@ -61,7 +83,7 @@ CLOAKED = {
 
 
 def cloak_rows(form: str, settings: Settings) -> list[tuple[str, Annotation]]:
-    """ToxiCloakCN's posts in one form. Rows line up across the forms."""
+    """ToxiCloakCN's posts in one disguise. Rows line up across the disguises."""
     rows = csv_rows(fetch("toxicloakcn", f"Datasets/{CLOAKED[form]}", settings), "\t")
     return [(row["content"], Annotation(float(row["toxic"]))) for row in rows]
 
@@ -83,14 +105,16 @@ Load = Callable[[str, Settings], Iterator[Example]]
 
 def _files(read: Callable[[Path], Labelled], files: dict[Split, str]) -> Load:
     return lambda name, settings: (
-        Example(text, gold, name, side)
-        for side, file in files.items()
+        Example(text, gold, name, split)
+        for split, file in files.items()
         for text, gold in read(fetch(name, file, settings))
     )
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A public corpus that models can be trained on."""
+
     lang: str
     source: str
     """The entry of sources.toml whose licence it has."""
@@ -115,6 +139,7 @@ _STATE: dict[Split, str] = {"train": "data/train.json", "test": "data/test.json"
 CORPORA = {
     "vihos": Corpus("vi", "vihos", _files(_vihos, _VIHOS)),
     "cold": Corpus("zh", "cold", _files(_cold, _COLD)),
+    "swsr": Corpus("zh", "swsr", _swsr),
     "toxicn": Corpus("zh", "toxicn", _files(_toxicn, _TOXICN)),
     "toxicn-cloak": Corpus("zh", "toxicn", _toxicn_cloak),
     "state-toxicn": Corpus("zh", "state-toxicn", _files(_state_toxicn, _STATE)),
@@ -132,4 +157,5 @@ def corpus_names(mix: str) -> list[str]:
 
 
 def load_corpus(mix: str, settings: Settings) -> list[Example]:
+    """The posts of the corpora in `mix`."""
     return [example for name in corpus_names(mix) for example in CORPORA[name].load(name, settings)]

@@ -1,9 +1,23 @@
-"""The sections of a recipe that say how its data is prepared. docs/training.md describes each key."""
+"""The sections of a recipe that say how its data is prepared. docs/recipes.md describes each key."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from uncloak.warehouse.errors import UncloakError
+
+
+@dataclass(frozen=True)
+class MixSettings:
+    """The section `mix`: what a model for a real crawl learns from, beside its corpus. A benchmark has none."""
+
+    weights: dict[str, float] = field(default_factory=dict)
+    generated: int = 0
+    research: bool = False
+    prevalence: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.prevalence >= 1:
+            raise UncloakError("mix.prevalence must be a share below 1, such as 0.1.")
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,7 @@ class FeatureSettings:
     hearing: bool = False
     bio: bool = False
     markup: bool = False
+    hits: bool = False
 
     @property
     def bio_tokens(self) -> int:
@@ -66,7 +81,6 @@ class DisguiseSettings:
     copies: int = 0
     share: float = 0.5
     sample: int = 500
-    hatecheck: bool = True
 
     def __post_init__(self) -> None:
         if self.share > 1:

@@ -9,7 +9,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
-from uncloak.lexicon_builder.build.gazetteer import gazetteer, listed_terms
+from uncloak.lexicon_builder.build.merge_lists import listed_terms, merged_and_counted
 from uncloak.warehouse.datasets import corpora, downloads
 from uncloak.warehouse.datasets.own_file import read_labelled
 from uncloak.warehouse.errors import UncloakError
@@ -129,7 +129,7 @@ def test_lists_merge_and_non_commercial_ones_need_consent(publish, file, setting
     train = [Example("xy xy", Annotation(1), "own"), Example("XY", Annotation(0), "own")]
 
     def build(wanted, licence):
-        (entry,) = gazetteer(listed_terms(wanted, "zh", licence, settings), train)
+        (entry,) = merged_and_counted(listed_terms(wanted, "zh", licence, settings), train)
         assert (entry.term, entry.hateful_count, entry.total_count) == ("xy", 1, 2)
         return entry.categories, entry.definition, strictest([licence, entry.licence])
 

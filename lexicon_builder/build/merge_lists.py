@@ -1,4 +1,4 @@
-"""Merges word lists into one slang gazetteer, and counts its terms in the training posts."""
+"""Merges a recipe's word lists, and counts their terms in the training posts."""
 
 import logging
 from collections import Counter, defaultdict
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from uncloak.features.matching.matcher import Matcher
 from uncloak.features.text.normalize import term_of
-from uncloak.lexicon_builder.build.word_lists import LISTS, PARTS, own_list, public_list
+from uncloak.lexicon_builder.build.word_lists import GAZETTEER, LISTS, PARTS, gazetteer_entries, own_list, public_list
 from uncloak.warehouse.datasets.downloads import SOURCES
 from uncloak.warehouse.errors import unknown
 from uncloak.warehouse.inputs.recipe_sections import LexiconSettings
@@ -41,16 +41,19 @@ def listed_terms(wanted: LexiconSettings, lang: str, data_licence: str, settings
     for name in wanted.lists:
         if name == PARTS:
             continue
-        if name not in LISTS:
-            raise unknown("word list", name, [*LISTS, PARTS])
-        if SOURCES[name].licence in NON_COMMERCIAL and not (wanted.non_commercial or data_licence in NON_COMMERCIAL):
+        if name == GAZETTEER:
+            entries += gazetteer_entries(lang)
+        elif name not in LISTS:
+            raise unknown("word list", name, [GAZETTEER, *LISTS, PARTS])
+        elif SOURCES[name].licence in NON_COMMERCIAL and not (wanted.non_commercial or data_licence in NON_COMMERCIAL):
             log.info("Left out the non-commercial list %s; --set lexicon.non_commercial=true adds it", name)
         else:
             entries += [e for e in public_list(name, settings) if e.term in own or e.term not in IDENTITY_TERMS]
     return entries + [Entry(term, "allowed", lang, OWN, OWN) for term in map(term_of, wanted.allow) if term]
 
 
-def gazetteer(listed: Iterable[Entry], train: Sequence[Example]) -> list[Entry]:
+def merged_and_counted(listed: Iterable[Entry], train: Sequence[Example]) -> list[Entry]:
+    """One entry for each term, with the number of training posts that have it."""
     namesakes: dict[tuple[str, str], list[Entry]] = defaultdict(list)
     for entry in listed:
         namesakes[entry.form, entry.term].append(entry)
@@ -65,8 +68,9 @@ def gazetteer(listed: Iterable[Entry], train: Sequence[Example]) -> list[Entry]:
 
 
 def _merge(entries: list[Entry]) -> Entry:
+    best_described = min(entries, key=lambda entry: (entry.source != GAZETTEER, entry.source != OWN))
     return replace(
-        entries[0],
+        best_described,
         lang="en" if any(entry.lang == "en" for entry in entries) else entries[0].lang,
         source="+".join(dict.fromkeys(entry.source for entry in entries)),
         licence=strictest(entry.licence for entry in entries),
