@@ -1,4 +1,4 @@
-"""Makes the texts that training needs beyond the labelled posts: disguised copies, and lessons for the fast tier."""
+"""Makes the texts that training needs beyond the labelled posts: disguised copies, and texts for the fast tier."""
 
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -10,7 +10,7 @@ from uncloak.warehouse.inputs.recipe_sections import DisguiseSettings
 from uncloak.warehouse.records import Annotation, Entry, Example, ExtraText
 
 VERSION = 1
-"""Part of the fingerprint of stored variants. Raise it when the same inputs would give others."""
+"""Part of the fingerprint of stored extra texts. Raise it when the same inputs would give others."""
 
 
 def disguised_copies(
@@ -34,6 +34,7 @@ def disguised_copies(
 
 
 def unlabelled(texts: Sequence[str], kind: str) -> Iterator[ExtraText]:
+    """Texts without labels, for the full model to judge."""
     return (ExtraText(Example(text, Annotation(), kind), kind) for text in texts)
 
 

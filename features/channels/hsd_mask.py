@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import regex
 
-from uncloak.features.text.letters import plain_letter, without_accents
+from uncloak.features.text.letters import has_accents, plain_letter, without_accents
 from uncloak.features.text.normalize import styling, term_of
 from uncloak.features.text.segment import Extent, inside
 from uncloak.features.tokens.stream import Tokens
@@ -48,7 +48,7 @@ class HsdMask:
 
         With them left in, the mask covers every gold span of a training post and the model learns to copy it.
         """
-        key = _skeleton if self._disguises and without_accents(text) == text else _term
+        key = _skeleton if self._disguises and not has_accents(text) else _term
         (hateful, total), terms = self._counts[key], [key(text[start:end]) for start, end in units]
         if own is not None:
             seen, marked = Counter(terms), Counter(t for t, unit in zip(terms, units, strict=True) if inside(unit, own))
@@ -64,5 +64,8 @@ class HsdMask:
 
     def hits(self, text: str, units: Sequence[Extent]) -> list[Hit]:
         """The syllables or words of a post that are worth reporting."""
-        found = ((start, end, unit) for start, end in units if _term(unit := text[start:end]) in self._reported)
-        return [Hit(start, end, unit, _term(unit), (), styling(unit)) for start, end, unit in found]
+        return [
+            Hit(start, end, unit, _term(unit), (), styling(unit))
+            for start, end in units
+            if _term(unit := text[start:end]) in self._reported
+        ]

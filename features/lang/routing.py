@@ -114,7 +114,7 @@ def _listed_terms(words: list[str]) -> tuple[str, Evidence]:
 @cache
 def _latin_terms(*languages: Language) -> dict[str, _LatinTerm]:
     """The terms without an everyday sense, as listed and romanized, by their keys. English words are left out."""
-    found = {}
+    found: dict[str, _LatinTerm] = {}
     for language in reversed(languages):
         terms = [row.term for row in read_gazetteer(language.folder) if not row.everyday]
         romanized = [spelling for term in terms for spelling in language.romanized(term)]

@@ -105,8 +105,9 @@ class Guards:
             return True
         if entry.hateful_count >= ATTESTED:
             return False
-        stands_alone = self._chinese.word_ends_at(text, start) and self._chinese.word_ends_at(text, end)
-        return not stands_alone or not _FUNCTION_WORDS.isdisjoint(found)
+        if not _FUNCTION_WORDS.isdisjoint(found):
+            return True
+        return not (self._chinese.word_ends_at(text, start) and self._chinese.word_ends_at(text, end))
 
     def _surprise_in_context(self, text: str, start: int, end: int) -> float:
         before, after = text[max(start - CONTEXT, 0) : start], text[end : end + CONTEXT]

@@ -1,5 +1,6 @@
 """What a character is when its styling or accents are taken off."""
 
+import re
 import unicodedata
 from itertools import pairwise
 from typing import Literal
@@ -18,6 +19,7 @@ CONFUSABLES = {
 
 LEET = dict(zip("013457@$", "oieastas", strict=True))
 _ACCENT = regex.compile(r"[\u0300-\u036f]")
+_COMMON_ACCENTS = re.compile("[àáâêìíòóôùúđơư\u1ea0-\u1ef9]")
 _THIRTY_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})(?=[\p{M}\uff9e\uff9f])")
 _STYLED = regex.compile(r"(?:SMALL CAPITAL|(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER|SYMBOL LETTER) ([A-Z])$")
 
@@ -46,3 +48,8 @@ def without_accents(text: str) -> str:
     """A text without tone marks and other accents, and with đ as d."""
     letters = normal_form("NFD", text.replace("đ", "d").replace("Đ", "D"))
     return normal_form("NFC", _ACCENT.sub("", letters))
+
+
+def has_accents(text: str) -> bool:
+    """Whether `without_accents` would change a text."""
+    return not text.isascii() and (bool(_COMMON_ACCENTS.search(text)) or without_accents(text) != text)

@@ -4,7 +4,7 @@ import re
 
 import regex
 
-from uncloak.features.text.letters import without_accents
+from uncloak.features.text.letters import has_accents, without_accents
 from uncloak.warehouse.records import Entry
 
 CONTEXT = 40
@@ -37,7 +37,7 @@ def is_everyday(text: str, start: int, end: int, entry: Entry) -> bool:
     """Whether a match is an ordinary word or phrase. `text` is in NFKC and lower case."""
     found, first = text[start:end], max(start - CONTEXT, 0)
     around = text[first : end + CONTEXT]
-    writer_drops_accents = without_accents(around) == around
+    writer_drops_accents = not has_accents(around)
     if writer_drops_accents:
         phrases = _EVERYDAY_PHRASE.finditer(around)
         if any(phrase.start() <= start - first and end - first <= phrase.end() for phrase in phrases):

@@ -24,7 +24,7 @@ from uncloak.features.text.normalize import Respelling
 LONGEST_WORD = 5
 """Longer words are too rare to change how likely a stretch is."""
 WORD_CONTEXT = 10
-"""The characters on each side of a place that decide whether a word ends there."""
+"""At most this many characters on each side of a place decide whether a word ends there."""
 
 _DIGITS = dict(zip("0123456789", "零一二三四五六七八九", strict=True))
 _TONES = "\u0304\u0301\u030c\u0300"
@@ -100,9 +100,9 @@ class ChineseTables:
     """Look-ups in a model version's packed tables. A table that is not among them is the installed one."""
 
     def __init__(self, packed: Mapping[str, bytes]) -> None:
-        self._packed = dict(packed)
+        self._packed, self._tables = dict(packed), dict[str, Any]()
         self._simplify = Respelling(lambda character: self._table("simplified").get(character, character))
-        self.surprise = lru_cache(maxsize=50_000)(self._surprise)
+        self.surprise: Callable[[str], float] = lru_cache(maxsize=50_000)(self._surprise)
 
     def packed(self, name: str) -> bytes:
         """A table, as a model version stores it."""
@@ -111,7 +111,9 @@ class ChineseTables:
         return self._packed[name]
 
     def _table(self, name: str) -> Any:
-        return unpack(self._packed[name]) if name in self._packed else INSTALLED[name]()
+        if name not in self._tables:
+            self._tables[name] = unpack(self._packed[name]) if name in self._packed else INSTALLED[name]()
+        return self._tables[name]
 
     def simplified(self, text: str) -> str:
         """A text with each Traditional character as its Simplified one. Its length stays."""
@@ -180,28 +182,33 @@ class ChineseTables:
         if not text:
             return 0.0
         known = self.frequencies
-        heads = (text[:size] for size in range(1, min(len(text), LONGEST_WORD) + 1))
-        words = (head for head in heads if head in known or len(head) == 1)
-        return self._log_total + min(self.surprise(text[len(word) :]) - math.log(known.get(word, 1)) for word in words)
+        least = self.surprise(text[1:]) - math.log(known.get(text[0], 1))
+        for size in range(2, min(len(text), LONGEST_WORD) + 1):
+            if count := known.get(text[:size]):
+                least = min(least, self.surprise(text[size:]) - math.log(count))
+        return self._log_total + least
 
     def word_ends_at(self, text: str, place: int) -> bool:
         """Whether the likeliest way to cut the text around `place` into words has a cut there."""
-        if place in (0, len(text)):
+        if not self._in_a_word(text, place):
             return True
-        known, first = self.frequencies, max(place - WORD_CONTEXT, 0)
-        around, place = text[first : place + WORD_CONTEXT], place - first
-        if not any(around[start:end] in known for start in range(place) for end in range(place + 1, len(around) + 1)):
-            return True
-        best = {len(around): (0.0, 0)}  # From each position on: the log probability, and where the first word ends.
-        for start in reversed(range(len(around))):
-            ends = (end for end in range(start + 1, len(around) + 1) if end == start + 1 or around[start:end] in known)
-            best[start] = max(
-                (math.log(known.get(around[start:end], 1)) - self._log_total + best[end][0], end) for end in ends
-            )
-        cut = 0
-        while cut < place:
-            cut = best[cut][1]
-        return cut == place
+        # Only the stretch between the nearest places that no word lies across can matter.
+        start, end = place - 1, place + 1
+        while start > place - WORD_CONTEXT and self._in_a_word(text, start):
+            start -= 1
+        while end < place + WORD_CONTEXT and self._in_a_word(text, end):
+            end += 1
+        apart = self.surprise(text[start:place]) + self.surprise(text[place:end])
+        return apart < self.surprise(text[start:end]) + 1e-9
+
+    def _in_a_word(self, text: str, place: int) -> bool:
+        """Whether any known word lies across a place."""
+        known = self.frequencies
+        for start in range(place - 1, max(place - LONGEST_WORD, -1), -1):
+            for end in range(place + 1, min(start + LONGEST_WORD, len(text)) + 1):
+                if text[start:end] in known:
+                    return True
+        return False
 
 
 CURRENT = ChineseTables({})
