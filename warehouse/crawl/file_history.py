@@ -158,15 +158,15 @@ def undelivered(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> pl
     the row all the same: `maybe_old` and `surely_old`.
     """
     place, old_rows = pl.col("row") - pl.col("row").min().over("file_id") + 1, pl.col("old_rows")
-    occurrence = pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).over("file_id", "row_hash")
     # A new way of reading may find more rows in the old part, so only a repeat beyond it is known to be appended.
     appended = ((place > old_rows) & (pl.col("occurrence") > 1)).fill_null(False) & ~pl.col("unchanged")
+    rows = staged.scan().join(files.lazy().cast({"file_id": pl.Categorical}), on="delivery", maintain_order="left")
+    given = rows.select("row", "file_id", "row_hash", "rehashed", "unchanged", "old_rows").collect()
+    repeats = given.filter(pl.col("row_hash").is_duplicated())
+    counted = repeats.select("row", occurrence=pl.col("row").cum_count().over("file_id", "row_hash"))
     given = (
-        staged.scan()
-        .join(files.lazy().cast({"file_id": pl.Categorical}), on="delivery", maintain_order="left")
-        .select("row", "file_id", "row_hash", "rehashed", "unchanged", "old_rows")
-        .collect()
-        .with_columns(occurrence=occurrence)
+        given.with_columns(occurrence=pl.lit(1, pl.UInt32))
+        .update(counted, on="row")
         .select(
             "row",
             *FILE_ROWS.key,

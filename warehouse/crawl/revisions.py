@@ -51,7 +51,10 @@ def find_changes(warehouse: Warehouse, staged: Staged, fresh: pl.DataFrame, upgr
             corrections.append(twins.select("row", *REVISION, *_LANGUAGE).update(rerouted, on=REVISION).drop(REVISION))
             given = given.update(corrections[-1], on="row")
         given = given.join(fresh.select("row", "file_id", "maybe_old", "surely_old"), on="row", maintain_order="left")
-        revisions.append(_new_revisions(_without_stale(warehouse, given, stored), stored))
+        # Most rows are the only one of a new post, and need none of the joins.
+        is_first = given.select(~(pl.col("post_id").is_duplicated() | has_id(stored["post_id"]))).to_series()
+        revisions.append(given.filter(is_first).select("row", revision=pl.lit(1, pl.Int64)))
+        revisions.append(_new_revisions(_without_stale(warehouse, given.filter(~is_first), stored), stored))
     new = pl.concat(revisions).sort("row")
     return Changes(new, updates, [each.join(new, on="row", how="anti") for each in corrections])
 

@@ -219,7 +219,7 @@ def _table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:
 
 
 def _writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    return pq.ParquetWriter(path, schema, use_dictionary=["delivery", "source", "lang"], write_statistics=False)
+    return pq.ParquetWriter(path, schema, compression="none", use_dictionary=["delivery"], write_statistics=False)
 
 
 def _write(deliveries: list[Delivery], chunks: Iterable[_Chunk], reader: Reader, folder: Path) -> Staged:
