@@ -23,7 +23,7 @@ _OF_ANY = ["spans", "quads"]
 _CONTEXT = ["author", "thread", "parent", "url"]
 _SINCE = pl.col("since")
 
-RANKING = ["model", "age", "ok", "without_quads", "flagged", "score"]
+RANKING = ["model", "age", "ok", "may_lead", "flagged", "score"]
 """The columns of `eligible_scores` that `strongest_first` needs."""
 
 
@@ -69,20 +69,22 @@ def eligible_scores(warehouse: Warehouse) -> pl.LazyFrame:
     tenures = tenures.select("model", "model_version", champion_digest="model_digest", age=age)
     # A digest is null in the rows of older releases, until a run has filled it in.
     same_content = (pl.col("model_digest") == pl.col("champion_digest")).fill_null(True)
+    # A quadruple model gives way to others. Older releases' rows, whose `trial` is null, keep the verdicts they had.
+    may_lead = pl.col("quads").is_null() | pl.col("trial").is_null()
     return (
         warehouse.scan(SCORES)
         .filter(pl.col("trial").ne_missing(True))
         .join(tenures.collect().lazy(), on=["model", "model_version"])
         .filter(same_content)
         .drop("champion_digest")
-        .with_columns(ok=pl.col("status") == "ok", without_quads=pl.col("quads").is_null())
+        .with_columns(ok=pl.col("status") == "ok", may_lead=may_lead)
     )
 
 
 def strongest_first(eligible: pl.LazyFrame, key: Sequence[str]) -> pl.LazyFrame:
     """Each model's row for each input, which `key` names. The first row of an input decides its verdict."""
     of_each_model = eligible.sort("ok", "age", descending=[True, False]).unique([*key, "model"], keep="first")
-    return of_each_model.sort("ok", "without_quads", "flagged", "score", "model", descending=True, nulls_last=True)
+    return of_each_model.sort("ok", "may_lead", "flagged", "score", "model", descending=True, nulls_last=True)
 
 
 def production_scores(warehouse: Warehouse) -> pl.LazyFrame:
@@ -143,7 +145,7 @@ decided AS (
     FROM production
     WINDOW strongest_first AS (
         PARTITION BY source, post_id, input_hash
-        ORDER BY status = 'ok' DESC, quads IS NULL DESC, flagged DESC, score DESC, model DESC
+        ORDER BY status = 'ok' DESC, (quads IS NULL OR trial IS NULL) DESC, flagged DESC, score DESC, model DESC
         ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
     QUALIFY 1 = row_number() OVER strongest_first),
 reclaim AS (

@@ -128,6 +128,8 @@ def claim_device(device: str) -> str:
     import torch
     from distributed import get_worker
 
+    from uncloak.models.hardware import gpu_or_cpu
+
     try:
         worker = get_worker()
     except ValueError:
@@ -135,5 +137,6 @@ def claim_device(device: str) -> str:
     tune_garbage_collector()
     torch.set_num_threads(worker.state.nthreads)
     if device in ("auto", "cuda") and str(worker.name).isdecimal() and torch.cuda.is_available():
-        return f"cuda:{int(str(worker.name)) % torch.cuda.device_count()}"
+        gpu = f"cuda:{int(str(worker.name)) % torch.cuda.device_count()}"
+        return gpu_or_cpu(gpu) if device == "auto" else gpu
     return device

@@ -122,7 +122,7 @@ def test_the_figures_are_of_the_new_posts_and_their_champions(warehouse, setting
     quads = [{"target": place(text, 0, 3), "argument": place(text, 3, 7), "groups": ["Region"], "hateful": True}]
     rows = {key: said(0.6, lexicon_hits=hits) for key in "ab"} | {"none": {"status": "unsupported_language"}}
     score(warehouse, "zh-hate", 2, rows | {"old": said(0.95), "calm": said(0.1), "edited": said(0.1)})
-    score(warehouse, "zh-quads", 1, {key: said(0.8, quads=quads, lexicon_hits=hits) for key in "ab"})
+    score(warehouse, "zh-quads", 1, {key: said(0.8, quads=quads, lexicon_hits=hits, trial=False) for key in "ab"})
     score(warehouse, "experiment", 1, {"calm": said(1.0)})
 
     columns = ["key", "score", "flagged"]

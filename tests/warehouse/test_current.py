@@ -95,7 +95,7 @@ def test_a_quadruple_model_decides_only_where_it_is_alone(warehouse):
     quads = [{"argument": {"start": 0, "end": 1, "text": "a"}, "hateful": True}]
     crown(warehouse, ("hate", 1), ("quads", 1))
     score(warehouse, "hate", 1, {"1": says(0.1), "2": says(0.6, True)})
-    score(warehouse, "quads", 1, dict.fromkeys("123", says(0.9, True, quads=quads)))
+    score(warehouse, "quads", 1, dict.fromkeys("123", says(0.9, True, quads=quads, trial=False)))
     assert verdicts(warehouse, "score", "flagged", pl.col("quads").list.len()) == [
         (0.1, False, 1),
         (0.6, True, 1),
@@ -125,7 +125,7 @@ OUTPUTS = st.fixed_dictionaries(
         "spans": st.sampled_from([None, [], [SPAN]]),
         "quads": st.sampled_from([None, []]),
         "groups": st.sampled_from([None, ["Region"]]),
-        "trial": st.sampled_from([False, False, True]),
+        "trial": st.sampled_from([False, False, None, True]),
     }
 )
 

@@ -63,7 +63,12 @@ SCORES = TableSpec(
         Column("scored_at", TIME, "When the row was written."),
         RUN_ID,
         _DIGEST,
-        Column("trial", pa.bool_(), "True in rows of `score FILE --model`, which are never current.", nullable=True),
+        Column(
+            "trial",
+            pa.bool_(),
+            "True in rows of `score FILE --model`, which are never current. Null in those of older releases.",
+            nullable=True,
+        ),
     ),
 )
 
