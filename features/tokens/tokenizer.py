@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tokenizers import decoders
 from transformers import AutoTokenizer
 
 from uncloak.features.lang.zh.tables import CURRENT, ChineseTables
@@ -27,7 +28,7 @@ class Tokenizer:
             return chinese.simplified(word if word != character else plain_letter(character))
 
         with backbone_errors(backbone):
-            self._inner: Any = AutoTokenizer.from_pretrained(backbone)
+            self._inner: Any = AutoTokenizer.from_pretrained(backbone, trust_remote_code=False)
         self._normalizer = LOWERED if settings.lowercase else COMPOSED
         self._plain = {"letters": Respelling(plain_letter), "chinese": Respelling(plain_chinese)}.get(settings.plain)
         self.specials: tuple[int, int] = self._inner.cls_token_id, self._inner.sep_token_id
@@ -48,6 +49,10 @@ class Tokenizer:
 
     def vocabulary(self) -> list[str]:
         """Each token, by id."""
+        if self.has_offsets and isinstance((backend := self._inner.backend_tokenizer).decoder, decoders.ByteLevel):
+            # Its tokens are spelled in bytes: "á" as "Ã¡".
+            ids = [[number] for number in range(len(self._inner))]
+            return [token.strip() for token in backend.decode_batch(ids, skip_special_tokens=False)]
         return [token or "" for token in self._inner.convert_ids_to_tokens(list(range(len(self._inner))))]
 
     def encode(self, texts: Sequence[str], units: Sequence[Sequence[Extent]] | None) -> TokenStream:

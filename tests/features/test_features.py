@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
+from support import backbones
 from uncloak.features.channels.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.featurizer import Featurizer
 from uncloak.features.lang.routing import detect_language
@@ -123,6 +124,11 @@ def test_markup_changes_no_model_input_and_offsets_slice_the_post(backbone, name
     assert [(hit.text, hit.term) for hit in hits[1]] == [("ng&#117;", "ngu"), ("废[doge]物", "废物")]
     old = featurizer_for(backbone[name], FeatureSettings(unit), [phrase("sb")])
     assert [hit.text for hit in old([marked])[1][0]] == ["sb", "sb"]
+
+
+def test_a_byte_level_vocabulary_is_spelled_in_letters(tmp_path):
+    backbones.modernbert(tmp_path)
+    assert not any(token.startswith("Ġ") for token in Tokenizer(tmp_path, FeatureSettings()).vocabulary())
 
 
 def test_special_tokens_in_a_post_stay_text(backbone):

@@ -11,9 +11,12 @@ from uncloak.features.lang.zh.disguises import DISGUISES
 from uncloak.features.lang.zh.shapes import build_shapes
 from uncloak.features.lang.zh.tables import CURRENT
 
-# Most Chinese posts hold only Han, digits, punctuation and emoji, which takes a tenth of the time to see.
-_NEUTRAL = r"\s0-9!\"$-/:-=?_~·—‘’“”…、。《》「」【】！（），：；？～\U0001f300-\U0001faff"
-_ONLY_HAN = re.compile(rf"[{_NEUTRAL}]{{0,100}}+[\u4e00-\u9fff][{_NEUTRAL}\[\]\u4e00-\u9fff]*+")
+# Most Chinese posts begin with a Chinese word of their own and have no other script, which is ten times quicker to see.
+_SIGNS = r"\s0-9·\u2000-\u2bff\u3000-\u303f\ufe0f\uff00-\uff65\U0001f000-\U0001faff"
+_OBVIOUS = re.compile(
+    rf"[{_SIGNS}!-/?~]{{0,100}}+(?!回[复覆]|[转轉][发發]|[来來发發]自|网页|展开|原始)"
+    rf"[\u4e00-\u9fff]{{2}}[{_SIGNS}!-~\u4e00-\u9fff]*+"
+)
 _CHINESE = re.compile(r"[\u3105-\u312f\u3400-\u9fff\U00020000-\U000323af]")  # Zhuyin and Han.
 _CHINESE_WORD = regex.compile(r"[\p{Han}\p{Bopomofo}]{2}|(?<![^\sa-z])\p{Han}(?![^\sa-z.,!?])")  # Not (ノಠ益ಠ)ノ.
 _OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}\p{Han}\p{Bopomofo}\p{scx=Hiragana}\p{scx=Katakana}]{2,}")
@@ -69,7 +72,7 @@ CHINESE = Language(
     "zh",
     Path(__file__).parent,
     evidence=_evidence,
-    obvious=_ONLY_HAN,
+    obvious=_OBVIOUS,
     romanized=_romanized,
     words=words,
     disguises=DISGUISES,
