@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -46,6 +47,17 @@ class Manifest:
     reliability: dict[str, list[Metrics]] = field(default_factory=dict)
     robustness: dict[str, dict[str, Metrics]] = field(default_factory=dict)
     format_version: int = FORMAT_VERSION
+
+
+def _upgrade(manifest: dict[str, Any]) -> None:
+    """Bring a stored manifest to the current format, in place. A key that was only added has a default instead.
+
+    The steps go by what is there, because a bundle that is derived from an old one is sealed with a later number.
+    """
+    if tier := manifest.get("fast_tier"):
+        if tier.get("item_margin") is None:  # Format 2 holds spans and quadruples to the post's margins.
+            tier.update(item_margin=tier["flagged_margin"], clear_item_margin=tier["clear_margin"])
+        tier.setdefault("clear_item_margin", tier["item_margin"])  # Format 3 has one margin for both.
 
 
 class Bundle:
@@ -118,6 +130,7 @@ class Bundle:
             raise UncloakError(f"{self.folder} is not a whole bundle: {first_line(error)}") from error
         if found.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise UncloakError(f"{self.folder} is not a bundle of format {FORMAT_VERSION} or earlier. Upgrade uncloak.")
+        _upgrade(found)
         typed = {"thresholds": Thresholds, "lineage": Lineage, "fast_tier": FastTier}
         return Manifest(**found | {key: kind(**found[key]) for key, kind in typed.items() if found.get(key)})
 

@@ -44,13 +44,13 @@ def sample_crawl(warehouse: Warehouse, lang: str) -> pl.DataFrame:
 
 
 def _scored_inputs(warehouse: Warehouse, lang: str) -> pl.DataFrame:
-    """For each distinct text, the strongest verdict of the models in production and the latest post."""
-    scores = production_scores(warehouse).select(*SCORES.key, "score", "flagged").drop_nulls()
+    """For each distinct text, the latest post and the score row that decides its verdict."""
+    scores = production_scores(warehouse).select(*SCORES.key, "score", "flagged").drop_nulls("flagged")
     when = pl.min_horizontal("created_at", "ingested_at")  # A date in the future must not become the crawl's end.
     size = pl.col("text").str.len_chars().clip(upper_bound=POST_CHARACTERS)
     posts = current_posts(warehouse).filter(lang=lang).select(*POST, "input_hash", when=when, size=size)
     scored = posts.collect(engine="streaming").join(scores.collect(engine="streaming"), on=[*POST, "input_hash"])
-    return scored.sort("flagged", "score", "when", *POST).unique("input_hash", keep="last")
+    return scored.sort("when", *POST).unique("input_hash", keep="last")
 
 
 def mine_crawl(warehouse: Warehouse, lang: str, lexicon: Sequence[Entry]) -> pl.DataFrame | None:

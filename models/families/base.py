@@ -71,8 +71,10 @@ class Family(nn.Module, ABC):
     def parts(self) -> dict[Part, list[nn.Parameter]]:
         """The parameters by the names that a stage can train."""
         parts: dict[Part, list[nn.Parameter]] = {"embeddings": [], "encoder": [], "user_encoder": [], "head": []}
+        # Each architecture has its own name for the table of word embeddings.
+        tables = {child.words.weight for child in self.children() if isinstance(child, Encoder)}
         for name, parameter in self.named_parameters():
-            owner: Any = "embeddings" if "word_embeddings" in name else name.partition(".")[0]
+            owner: Any = "embeddings" if parameter in tables else name.partition(".")[0]
             parts.get(owner, parts["head"]).append(parameter)
         return parts
 

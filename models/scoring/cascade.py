@@ -23,13 +23,15 @@ class FastTier:
     """The student decides a post if its margin reaches one of these, by whether it would flag it."""
     disagreement: float
     """The share of its decisions on validation posts that the full model would have made the other way."""
-    item_margin: float | None = None
-    """And if that of its spans or quadruples reaches this. A bundle of format 2 holds them to the post's."""
+    item_margin: float = 0.0
+    clear_item_margin: float = 0.0
+    """The margin of the post's spans or quadruples must reach one of these too: the first if it would be flagged."""
 
     def trusts(self, flagged: bool, margins: Margins) -> bool:
         """Whether the student is sure enough of a post to decide it."""
-        needed = self.flagged_margin if flagged else self.clear_margin
-        return margins.post >= needed and margins.item >= (needed if self.item_margin is None else self.item_margin)
+        if flagged:
+            return margins.post >= self.flagged_margin and margins.item >= self.item_margin
+        return margins.post >= self.clear_margin and margins.item >= self.clear_item_margin
 
 
 @dataclass(frozen=True)

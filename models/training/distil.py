@@ -135,11 +135,13 @@ def choose_margins(
 
     # The flags must be safe whatever the spans or quadruples let through, so their margins come first.
     posts, items = margins.T
-    tier = FastTier(posts.max().item() + 1, posts.max().item() + 1, 0, item_margin=0)
+    tier = FastTier(posts.max().item() + 1, posts.max().item() + 1, disagreement=0)
     for names in (["flagged_margin", "clear_margin"], ["flagged_margin"], ["clear_margin"]):
         tier = narrowest(tier, names, posts, _flags_are_safe)
     if len(items := items[np.isfinite(items)]):
-        tier = narrowest(replace(tier, item_margin=items.max().item() + 1), ["item_margin"], items, _all_is_safe)
+        widest = items.max().item() + 1
+        tier = replace(tier, item_margin=widest, clear_item_margin=widest)
+        tier = narrowest(tier, ["item_margin", "clear_item_margin"], items, _all_is_safe)
     figures = {f"{name}_{key}": value for name, trial in trials.items() for key, value in trial.outcome(tier).items()}
     tier = replace(tier, disagreement=max(figures[f"{name}_disagreement"] for name in trials))
     return tier if figures["clean_decided"] >= 100 * FEWEST_DECIDED else None, figures

@@ -56,7 +56,7 @@ def train(
             cascade, tier_figures = _with_fast_tier(cascade, job, bundle)
         fast = cascade.fast and cascade.fast[1]
         manifest = Manifest(
-            cascade.thresholds, baseline, curve, str(hardware), job.lineage, bundle.checksums(), fast, tier_figures
+            cascade.thresholds, baseline, curve, str(full.hardware), job.lineage, bundle.checksums(), fast, tier_figures
         )
         bundle.seal(_with_results(manifest, cascade, job))
     shutil.rmtree(job.checkpoints)

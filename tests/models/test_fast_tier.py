@@ -103,7 +103,7 @@ def test_a_bundle_of_format_2_holds_spans_to_the_margin_of_the_post(distilled, t
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | old))
     tier, margins = Predictor(manifest.parent, FP32).bundle.manifest.fast_tier, Margins(post=3.0, item=1.5)
     assert (tier.trusts(True, margins), tier.trusts(False, margins)) == (True, False)
-    assert replace(tier, item_margin=0.5).trusts(False, margins)
+    assert replace(tier, clear_item_margin=0.5).trusts(False, margins)
 
 
 def test_a_student_that_went_wrong_fails_the_audit_and_the_gate(distilled):
@@ -146,7 +146,7 @@ def test_span_and_quadruple_models_get_a_student_too(recipe, backbone, settings,
     decisions = replace(cascade, fast=(cascade.fast[0], FastTier(0, 0, 0)))(side.texts, side.features)
     assert all(decision.tier == "fast" and decision.annotation.has(job.recipe.output) for decision in decisions)
     assert bundle.manifest.fast_tier_gate["clean_f1_lost"] <= 0.3
-    assert bundle.manifest.fast_tier.item_margin is not None
+    assert bundle.manifest.fast_tier.item_margin == bundle.manifest.fast_tier.clear_item_margin
 
 
 def test_a_batch_that_does_not_fit_the_gpu_is_halved(distilled, monkeypatch):
