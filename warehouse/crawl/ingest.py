@@ -8,7 +8,6 @@ import polars as pl
 from uncloak.warehouse.crawl import file_history
 from uncloak.warehouse.crawl.aliases import keep_identities, upgraded_at
 from uncloak.warehouse.crawl.growing_files import delete_partial_rows
-from uncloak.warehouse.crawl.inbox import input_files
 from uncloak.warehouse.crawl.revisions import find_changes
 from uncloak.warehouse.crawl.staging import CHUNK_BYTES, Staged
 from uncloak.warehouse.crawl.stored_posts import update_posts
@@ -16,8 +15,6 @@ from uncloak.warehouse.crawl.tombstones import REJECT, without_tombstoned
 from uncloak.warehouse.crawl.traces import without_forgotten
 from uncloak.warehouse.storage.store import PART_ROWS, Warehouse
 from uncloak.warehouse.tables.crawl import INGESTS, POSTS, REJECTS
-
-__all__ = ["LISTED_FILES", "Counts", "Staged", "commit", "deliveries", "input_files"]
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from support.stored import deliver as deliver_to
 from support.stored import stored
-from uncloak.warehouse.crawl.ingest import Counts, input_files
+from uncloak.warehouse.crawl.inbox import input_files
+from uncloak.warehouse.crawl.ingest import Counts
 from uncloak.warehouse.crawl.parse import MAX_TEXT, ReadOptions, parse_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.encoding import MAX_LINE
