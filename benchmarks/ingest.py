@@ -44,7 +44,8 @@ def measure(file: Path) -> str:
     """Ingest the file into a home beside it, and describe the cost."""
     home, started = Home(file.parent), time.process_time()
     warehouse = Warehouse(home)
-    (batch,), _ = stage_files([file], Reader(ReadOptions(), BUILT_IN, UTC, route, home.inbox), home.run_scratch)
+    reader = Reader(ReadOptions(), BUILT_IN, UTC, route, home.inbox, with_former=False)
+    (batch,), _ = stage_files([file], reader, home.run_scratch)
     with warehouse.lock():
         (counts,) = commit(warehouse, batch, "run")
     micros = 1e6 * (time.process_time() - started) / counts.rows

@@ -45,6 +45,9 @@ def route(text: str, tag: str | None) -> str:
     A tag of one of our languages stands unless the text plainly says otherwise. Any other tag stands only if the text
     is in none of ours.
     """
+    for language in LANGUAGES.values():
+        if language.obvious and language.obvious.fullmatch(text):
+            return language.code
     found, evidence = _detect(text, tag)
     if not tag or _NO_LANGUAGE.fullmatch(tag):
         return found
@@ -60,9 +63,6 @@ def detect_language(text: str) -> str:
 
 def _detect(text: str, tag: str | None) -> tuple[str, Evidence]:
     """The language of the author's own words or, if they have none, of what the post quotes."""
-    for language in LANGUAGES.values():
-        if language.obvious and language.obvious.fullmatch(text):
-            return language.code, Evidence.PLAIN
     reading = current_markup().read(text)
     found = _language_of(reading.own.text, tag)
     if found[0] == UNDETERMINED and reading.quoted:

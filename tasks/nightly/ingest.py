@@ -7,6 +7,7 @@ from pathlib import Path
 from uncloak.features.lang.routing import route
 from uncloak.tasks.faults import describe, quoting_no_post
 from uncloak.tasks.step import step
+from uncloak.warehouse.crawl.aliases import upgraded_at
 from uncloak.warehouse.crawl.ingest import LISTED_FILES, Counts, commit, deliveries
 from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.crawl.staging import Reader, Staged, stage_files
@@ -58,7 +59,8 @@ def store_posts(staged: list[Staged], run_id: str, settings: Settings) -> Counts
 
 def _reader(options: ReadOptions, settings: Settings) -> Reader:
     profiles = load_profiles(settings.home.export_profiles, settings.inbox)
-    return Reader(options, profiles, settings.zone, route, settings.inbox)
+    with_former = upgraded_at(Warehouse(settings.home)) is not None
+    return Reader(options, profiles, settings.zone, route, settings.inbox, with_former)
 
 
 def _problem(file: Path, error: Exception) -> str:

@@ -177,6 +177,8 @@ def undelivered(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> pl
     ours = pl.col("file_id").is_in(files["file_id"].implode())
     key = pl.struct(pl.col("file_id").cast(pl.String), "row_hash", "occurrence").hash()
     held = warehouse.scan(FILE_ROWS).filter(ours).select(key).collect().to_series()
+    if held.is_empty():
+        return given
     keys = given.select(key).to_series()
     if len(gone := held.filter(~held.is_in(keys.implode()))):  # If one of them returns, that is an edit back.
         warehouse.delete(FILE_ROWS.name, lambda rows: rows.filter(ours).filter(key.is_in(gone.implode())))

@@ -89,13 +89,18 @@ class PostFinder:
     id_column: str | None
     on_unread: Callable[[str, list[Any]], None]
     """Is told of each list in which no post was found, with its name."""
+    with_former: bool
+    """Whether layouts say how release 0.3.1 read a row."""
 
     def __post_init__(self) -> None:
         self._remembered_layout = lru_cache(maxsize=256)(self._choose_layout)
+        self._last_names: tuple[str, ...] | None = None
 
     def in_row(self, values: Values) -> list[Found | NoPost]:
         """The row's posts, each after the post that it points at, or one `NoPost` if it has none."""
-        layout = self._layout(values)
+        if (names := tuple(values)) != self._last_names:  # Most rows are like the one before.
+            self._last_names, self._last_layout = names, self._layout(values)
+        layout = self._last_layout
         if layout.is_simple and CONTAINERS.isdisjoint(map(type, values.values())):
             return [Found(values, layout, layout.columns.texts[0])]
         return self._in_object(values, None, Place.FILE) or [NoPost(values, layout)]
@@ -217,7 +222,9 @@ class PostFinder:
             replies,
             originals,
             is_simple=len(columns.texts) == 1 and not (profile.skip or replies or originals),
-            former=former_columns(set(row_names), self.source, self.text_column, self.id_column),
+            former=former_columns(set(row_names), self.source, self.text_column, self.id_column)
+            if self.with_former
+            else None,
             taken=_describe(profile.name, columns),
         )
 
@@ -269,8 +276,10 @@ def _is_rich_text(value: object) -> bool:
 
 
 def text_of(values: Values, column: str | None) -> str:
-    """The text in a column, with the parts of rich text joined."""
+    """The text in a column, with the parts of rich text joined. Broken Unicode shows only when it is hashed."""
     value = values[column] if column else None
+    if isinstance(value, str):
+        return value
     if not isinstance(value, list):
         return cell_text(values, column)
     if all(isinstance(part, str) for part in value):

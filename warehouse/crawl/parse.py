@@ -15,7 +15,7 @@ import pyarrow as pa
 from uncloak.warehouse.crawl.nested import CONTAINERS, NO_TEXT, Found, NoPost, PostFinder, text_of
 from uncloak.warehouse.crawl.notices import Notices
 from uncloak.warehouse.errors import UncloakError, printable_path
-from uncloak.warehouse.files.dates import readings
+from uncloak.warehouse.files.dates import unix_microseconds
 from uncloak.warehouse.files.profiles import BUILT_IN, WRAPPER, Profiles
 from uncloak.warehouse.files.read import ROWS_WITHOUT_COLUMN, file_errors, outer_rows
 from uncloak.warehouse.files.rows import BadRow, cell_text, column_name, exact_id, in_any_style, missing_column
@@ -38,6 +38,7 @@ PARSED = pa.schema(
     + [("day_first", TIME), ("month_first", TIME)]
     + [(name, pa.string()) for name in (*_FORMER, "former_lang")]
 )
+"""The columns of a parsed post. In Python, its two times are Unix microseconds."""
 
 _SPELLINGS = {
     "vi": ("vie", "vn", "vietnamese", "tiếng việt"),
@@ -72,7 +73,12 @@ def language_code(spelling: str) -> str | None:
 
 
 def parse_posts(
-    path: Path, options: ReadOptions, zone: tzinfo, route: Route, profiles: Profiles = BUILT_IN
+    path: Path,
+    options: ReadOptions,
+    zone: tzinfo,
+    route: Route,
+    profiles: Profiles = BUILT_IN,
+    with_former: bool = True,
 ) -> Iterator[dict[str, Any] | BadRow]:
     """Yield a `PARSED` row or a reject for each post of the file, nested ones included, and log how it was read."""
     with file_errors(path):
@@ -83,7 +89,9 @@ def parse_posts(
     text_column, id_column = (name and column_name(name) for name in (options.text_column, options.id_column))
     wanted = in_any_style([text_column] if text_column else []) | profiles.header_names
     notices, has_posts = Notices(path, id_column), False
-    finder = PostFinder(entries, profiles.wrapper_names, options.source, text_column, id_column, notices.saw_unread)
+    finder = PostFinder(
+        entries, profiles.wrapper_names, options.source, text_column, id_column, notices.saw_unread, with_former
+    )
     without_text: list[list[str]] = []  # The first names of each row before the first post.
 
     for row in outer_rows(path, wanted):
@@ -142,11 +150,11 @@ def _post(found: Found, options: ReadOptions, zone: tzinfo, route: Route) -> dic
     input_hash = text_fingerprint(f"{lang}\0{text}")
 
     time = _first_filled(values, columns.times)
-    day_first, month_first = readings(time, _zone(found) or zone) if time else (None, None)
+    day_first, month_first = unix_microseconds(time, _zone(found) or zone) if time else (None, None)
     thread, parent = _thread_and_parent(found)
     source, post_id = _source(found, options), exact_id(values, columns.id)
     if not post_id:  # Two people may write the same words, and one may write them twice.
-        context = (author, thread, parent, time if day_first or month_first else None)
+        context = (author, thread, parent, None if day_first is None and month_first is None else time)
         post_id = text_fingerprint("\0".join([text, *filter(None, context)]))
     post = {
         "source": source,

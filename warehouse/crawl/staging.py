@@ -10,8 +10,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from uncloak.warehouse.crawl.parse import PARSED, ReadOptions, parse_posts
@@ -29,7 +31,6 @@ INBOX = "inbox/"
 _BATCH_FILES = 1000
 _ROW_BYTES = 1500
 """What a parsed row takes beside its long strings, whose characters are held by Python and by Arrow."""
-_UNBOUNDED = ("text", "bio", "former_text", "former_bio", "url", "raw")
 _DELIVERY = pa.field("delivery", pa.string())
 _POSTS = pa.schema([*PARSED, _DELIVERY, ("row_hash", pa.int64())])
 _REJECTS = pa.schema([_DELIVERY, ("line", pa.int64()), ("reason", pa.string()), ("raw", pa.string())])
@@ -44,6 +45,8 @@ class Reader:
     zone: tzinfo
     route: Callable[[str, str | None], str]
     inbox: Path
+    with_former: bool = True
+    """Whether to also read each row as release 0.3.1 did. Only a home that such a release has used needs that."""
 
     @cached_property
     def reading(self) -> str:
@@ -187,31 +190,45 @@ def _parse(delivery: Delivery, reader: Reader) -> Iterator[_Chunk]:
     """Yield the file's rows in one or more chunks, and count them in `delivery`."""
     posts: list[dict[str, Any]] = []
     rejects: list[dict[str, Any]] = []
-    values: dict[str, Any]
     size = 0
-    for row in parse_posts(delivery.path, reader.options, reader.zone, reader.route, reader.profiles):
+    for row in parse_posts(
+        delivery.path, reader.options, reader.zone, reader.route, reader.profiles, reader.with_former
+    ):
         if size >= CHUNK_BYTES:
-            yield _Chunk(_table(posts, _POSTS), _table(rejects, _REJECTS), size)
+            yield _chunk(delivery, posts, rejects, size)
             posts, rejects, size = [], [], 0
-        delivery.rows += 1
         if isinstance(row, BadRow):
             reason, raw = (text[:RAW_LIMIT].encode(errors="replace").decode() for text in (row.reason, row.raw))
-            rejects.append(values := {"line": row.line, "reason": reason, "raw": raw})
-            delivery.rejects += 1
+            rejects.append({"delivery": delivery.delivery, "line": row.line, "reason": reason, "raw": raw})
+            characters = len(raw)
         else:
-            posts.append(values := row)
-            values["row_hash"] = _row_hash(row)
-            delivery.first_row = delivery.first_row or values["row_hash"]
-        values["delivery"] = delivery.delivery
-        size += _ROW_BYTES + 6 * sum(map(len, filter(None, map(values.get, _UNBOUNDED))))
-    yield _Chunk(_table(posts, _POSTS), _table(rejects, _REJECTS), size)
+            posts.append(row)
+            characters = len(row["text"]) + len(row["bio"] or "") + len(row["url"] or "")
+            if "former_text" in row:
+                characters += len(row["former_text"]) + len(row["former_bio"])
+        size += _ROW_BYTES + 6 * characters
+    yield _chunk(delivery, posts, rejects, size)
 
 
-def _row_hash(post: dict[str, Any]) -> int:
-    """Leaves out a detected language, which may change with the release."""
-    given = "" if post["lang_detected"] else post["lang"]
-    row = f"{post['source']}\0{post['post_id']}\0{given}\0{post['created_at_raw']}\0{post['bio']}\0{post['text']}"
-    return int.from_bytes(hashlib.sha256(row.encode()).digest()[:8], signed=True)
+def _chunk(delivery: Delivery, posts: list[dict[str, Any]], rejects: list[dict[str, Any]], size: int) -> _Chunk:
+    """The rows as tables. They are counted in `delivery`."""
+    parsed = _table(posts, PARSED)
+    hashes = _row_hashes(parsed)
+    delivery.rows += len(posts) + len(rejects)
+    delivery.rejects += len(rejects)
+    if posts and delivery.first_row is None:
+        delivery.first_row = hashes[0].as_py()
+    columns = [*parsed.columns, pa.repeat(delivery.delivery, len(posts)), hashes]
+    return _Chunk(pa.table(columns, schema=_POSTS), _table(rejects, _REJECTS), size)
+
+
+def _row_hashes(posts: pa.Table) -> pa.Array:
+    """Each post's `row_hash`. It leaves out a detected language, which may change with the release."""
+    given = pc.if_else(posts["lang_detected"], "", posts["lang"])
+    columns = [posts["source"], posts["post_id"], given, posts["created_at_raw"], posts["bio"], posts["text"]]
+    rows = pc.binary_join_element_wise(*columns, "\0", null_handling="replace").cast(pa.binary())
+    digests = b"".join([hashlib.sha256(row).digest()[:8] for row in rows.to_numpy()])
+    return pa.array(np.frombuffer(digests, "<i8"))
 
 
 def _table(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.Table:

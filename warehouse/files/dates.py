@@ -11,6 +11,8 @@ MAX_TIME = 100
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 _COMPACT = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
 _EXCEL_EPOCH = datetime(1899, 12, 30)
+_UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _DATE = re.compile(r"(?<![\d./:])(\d{4}|\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d?)(?![\d./])")
 _CLOCK = re.compile(r"(?:([AP]M) *)?(\d\d?)[:h时時点點](\d\d?)?(?:[:分](\d\d?)?秒?)? *([AP]M)?", re.IGNORECASE)
 _TWITTER_AND_CTIME = ("%a %b %d %H:%M:%S %z %Y", "%a %b %d %H:%M:%S %Y")
@@ -31,11 +33,17 @@ _RESPELLINGS = [
 Readings = tuple[datetime | None, datetime | None]
 
 
+def unix_microseconds(text: str, zone: tzinfo) -> tuple[int | None, int | None]:
+    """The `readings` as Arrow stores them. It is slow to convert a `datetime` that has a zone."""
+    if len(text) == 10 and text.isdecimal() and text < "4":  # Unix seconds, the commonest form.
+        return (moment := int(text) * 1_000_000), moment
+    first, second = readings(text, zone)
+    return first and (first - _UNIX_EPOCH) // _MICROSECOND, second and (second - _UNIX_EPOCH) // _MICROSECOND
+
+
 def readings(text: str, zone: tzinfo) -> Readings:
     """The time in UTC if days come before months, and if they come after. None where it cannot be read that way."""
     try:
-        if len(text) == 10 and text.isdecimal() and text < "4":  # Unix seconds, the commonest form.
-            return (moment := datetime.fromtimestamp(int(text), UTC)), moment
         first, second = _parse(text)
         if first is second:
             return (time := first and _in_utc(first, zone)), time

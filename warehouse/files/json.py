@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import starmap
 from pathlib import Path
 from typing import TextIO
@@ -14,6 +15,7 @@ from uncloak.warehouse.files.rows import TOO_LONG, UNDECODABLE, BadRow, Rows
 
 MAX_VALUE = 64_000_000
 _JSON = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+_BLANK = "\ufeff \t\r\n"
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
 
 
@@ -32,11 +34,11 @@ def read_json(path: Path, wanted: Collection[str]) -> Rows:
 
 def _rows(path: Path) -> Rows:
     with open_text(path) as file:
-        start = file.read(MAX_LINE).lstrip("\ufeff \t\r\n")
-        first, *more = re.split("[\r\n]", start, maxsplit=1)
+        lines = iter(partial(file.readline, MAX_LINE), "")
+        first = next(filter(None, (line.lstrip(_BLANK) for line in lines)), "")
         file.seek(0)
-        spread = first.rstrip().endswith(("{", "[", ",")) or not more
-        if start.startswith("[") or (spread and suffix(path) == ".json"):
+        spread = first.rstrip().endswith(("{", "[", ",")) or not first.endswith(("\r", "\n"))
+        if first.startswith("[") or (spread and suffix(path) == ".json"):
             yield from starmap(object_row, enumerate(_values(path, file), 1))
         else:
             yield from _json_lines(file)
@@ -50,7 +52,8 @@ def _json_lines(file: TextIO) -> Rows:
             yield BadRow(number, UNDECODABLE, line)
         elif not line.isspace():
             try:
-                yield object_row(number, _JSON.decode(line.lstrip("\ufeff")))
+                value, end = _JSON.raw_decode(text := line.strip(_BLANK))  # `decode` takes a third longer.
+                yield object_row(number, value) if end == len(text) else BadRow(number, "not JSON", line)
             except (json.JSONDecodeError, RecursionError):
                 yield BadRow(number, "not JSON", line)
 

@@ -58,7 +58,8 @@ class TableSpec:
 
     def write(self, table: pa.Table, path: Path) -> None:
         """Check the rows against the definition, and write them as one file."""
-        pq.write_table(self.conform(table), path, compression="zstd")
+        # The small limit gives up early on a dictionary for ids, hashes and texts, which seldom repeat.
+        pq.write_table(self.conform(table), path, compression="zstd", dictionary_pagesize_limit=2**16)
 
     def write_version(self, table: pa.Table, path: Path, version: str | None = None) -> None:
         """Write one version of a table. Its first column is set to `version`, or else to the file's name."""

@@ -79,7 +79,8 @@ def forms(rows):
 def test_every_form_of_an_export_gives_the_same_posts(tmp_path, shape):
     id_column, text_column, others, source = SHAPES[shape]
     rows = [{id_column: post_id, text_column: text, **others} for post_id, text in POSTS]
-    expected = [(source, str(post_id), text, TIME, BIO if source == "twitter" else None) for post_id, text in POSTS]
+    bio = BIO if source == "twitter" else None
+    expected = [(source, str(post_id), text, SECONDS * 10**6, bio) for post_id, text in POSTS]
     for suffix, content in forms(rows):
         for name, packed in ((f"a.{suffix}", content), (f"a.{suffix}.gz", gzip.compress(content))):
             (tmp_path / name).write_bytes(packed)

@@ -14,7 +14,7 @@ from uncloak.warehouse.files.profiles import BUILT_IN, load_profiles
 from uncloak.warehouse.fingerprint import text_fingerprint
 
 A, B, C = "楼下的花店今天开门了", "sáng nay chợ đông người quá", "记得带伞"
-TIME, SECONDS, ISO = datetime(2026, 4, 2, 1, 30, tzinfo=UTC), 1775093400, "2026-04-02T01:30:00Z"
+TIME, SECONDS, ISO = 1775093400 * 10**6, 1775093400, "2026-04-02T01:30:00Z"
 CHINA, LOCAL = "2026-04-02 09:30:00", "2026-04-02 08:30:00"
 FIELDS = ("source", "post_id", "text", "author", "thread", "parent", "url")
 

@@ -38,7 +38,7 @@ def test_a_parquet_time_past_the_year_9999_costs_only_the_time(tmp_path):
     times = pa.array([1775093400, 10**12], pa.timestamp("s"))
     pq.write_table(pa.table({"text": ["a", "b"], "created_at": times}), tmp_path / "a.parquet")
     posts = [(post["text"], post["day_first"]) for post in parsed(tmp_path / "a.parquet")]
-    assert posts == [("a", datetime(2026, 4, 2, 1, 30, tzinfo=UTC)), ("b", None)]
+    assert posts == [("a", 1775093400 * 10**6), ("b", None)]
 
 
 def test_a_long_key_is_not_repeated_for_each_child(tmp_path):
