@@ -39,11 +39,11 @@ class _LatinTerm(NamedTuple):
     listed: bool
 
 
-def route(text: str, tag: str | None) -> str:
+def route(text: str, tag: str | None, assumed: str | None = None) -> str:
     """The language of a post that its platform has tagged `tag`.
 
     A tag of one of our languages stands unless the text plainly says otherwise. Any other tag stands only if the text
-    is in none of ours.
+    is in none of ours, and yields to the `assumed` language if the text's own cannot be told.
     """
     for language in LANGUAGES.values():
         if language.obvious and language.obvious.fullmatch(text):
@@ -53,6 +53,8 @@ def route(text: str, tag: str | None) -> str:
         return found
     if tag in LANGUAGES:
         return found if evidence == Evidence.PLAIN else tag
+    if found == UNDETERMINED and assumed:
+        return assumed
     return found if found in LANGUAGES else tag
 
 

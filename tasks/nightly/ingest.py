@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from uncloak.features.lang.routing import route
@@ -9,7 +10,7 @@ from uncloak.tasks.faults import describe, quoting_no_post
 from uncloak.tasks.step import step
 from uncloak.warehouse.crawl.aliases import upgraded_at
 from uncloak.warehouse.crawl.ingest import LISTED_FILES, Counts, commit, deliveries
-from uncloak.warehouse.crawl.parse import ReadOptions
+from uncloak.warehouse.crawl.parse import ReadOptions, language_code
 from uncloak.warehouse.crawl.staging import Reader, Staged, stage_files
 from uncloak.warehouse.errors import printable_path
 from uncloak.warehouse.files.profiles import load_profiles
@@ -59,8 +60,9 @@ def store_posts(staged: list[Staged], run_id: str, settings: Settings) -> Counts
 
 def _reader(options: ReadOptions, settings: Settings) -> Reader:
     profiles = load_profiles(settings.home.export_profiles, settings.inbox)
+    router = partial(route, assumed=language_code(options.lang)) if options.lang else route
     with_former = upgraded_at(Warehouse(settings.home)) is not None
-    return Reader(options, profiles, settings.zone, route, settings.inbox, with_former)
+    return Reader(options, profiles, settings.zone, router, settings.inbox, with_former)
 
 
 def _problem(file: Path, error: Exception) -> str:

@@ -1,16 +1,19 @@
-"""Keeps the identity of posts that a release before 0.4 stored.
+"""Keeps the identity of posts whose rows get another source or id when they are read again.
 
-Today's export profiles may give a row another source, id, text or language than those releases did. The parser gives
-the former ones too. A stored post keeps its source and id, and today's pair becomes its alias.
+A stored post keeps its source and id, and today's pair becomes its alias. The parser says what the releases before 0.4
+called a row. After a change of profiles or options, a row is known by its file and its text.
 """
 
 from datetime import UTC, datetime
+from itertools import starmap
 
 import polars as pl
 
+from uncloak.warehouse.crawl.file_history import past_deliveries
 from uncloak.warehouse.crawl.staging import Staged
-from uncloak.warehouse.crawl.stored_posts import has_id, query_texts
+from uncloak.warehouse.crawl.stored_posts import REVISION, has_id, query_texts
 from uncloak.warehouse.crawl.tombstones import CONTENT, add_tombstones, without_tombstoned
+from uncloak.warehouse.crawl.traces import Traces
 from uncloak.warehouse.fingerprint import LENGTH, text_fingerprint
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST
@@ -45,14 +48,69 @@ def with_stored_identity(warehouse: Warehouse, posts: pl.LazyFrame) -> pl.LazyFr
     )
 
 
-def keep_identities(warehouse: Warehouse, staged: Staged, files: pl.DataFrame, upgraded: datetime) -> None:
+def keep_identities(warehouse: Warehouse, staged: Staged, files: pl.DataFrame, upgraded: datetime | None) -> None:
     """Give the staged rows the identity and the tombstones that they have under their former names."""
-    _add_aliases(warehouse, staged, upgraded)
-    aliased = staged.scan().select("row", *POST).join(warehouse.scan(ALIASES), left_on=POST, right_on=_ALIAS)
-    staged.correct(aliased.select("row", source="source_right", post_id="post_id_right").collect())
-    if len(warehouse.scan(TOMBSTONES).head(1).collect()):
+    if upgraded:
+        _add_aliases(warehouse, staged, upgraded)
+    if len(reread := files.filter("rehashed", ~pl.col("legacy"))):
+        _follow_renamed(warehouse, staged, reread)
+    if warehouse.files(ALIASES):
+        aliased = staged.scan().select("row", *POST).join(warehouse.scan(ALIASES), left_on=POST, right_on=_ALIAS)
+        staged.correct(aliased.select("row", source="source_right", post_id="post_id_right").collect())
+    if upgraded and len(warehouse.scan(TOMBSTONES).head(1).collect()):
         for chunk in staged.chunks():
             _translate_tombstones(warehouse, chunk.join(files.select("delivery", "legacy"), on="delivery"))
+
+
+def _follow_renamed(warehouse: Warehouse, staged: Staged, files: pl.DataFrame) -> None:
+    """Add aliases and tombstones for the rows of these files that are posts of earlier deliveries under a new name."""
+    place = pl.col("row") - pl.col("row").min().over("delivery")
+    rows = with_stored_identity(warehouse, staged.scan().select("row", "delivery", *POST))
+    unknown = (
+        rows.join(files.lazy(), on="delivery")
+        .select("row", *POST, "file_id", is_old=(place < pl.col("old_rows")).fill_null(False))
+        .join(warehouse.scan(POSTS), on=POST, how="anti")
+        .join(warehouse.scan(ALIASES), on=POST, how="anti")
+        .collect()
+    )
+    if unknown.is_empty():
+        return
+    compared = [pl.col("text").hash(), pl.col("created_at_raw")]
+    unknown = unknown.join(staged.select(lambda chunk: chunk.select("row", *compared)), on="row")
+
+    # The posts whose current text came from one of the files, and that no row names any more.
+    deliveries = past_deliveries(warehouse).join(files.lazy(), on="file_id", how="semi")
+    unnamed = (
+        warehouse.scan(POSTS)
+        .select(*POST, "revision", "ingested_at")
+        .filter(pl.col("revision") == pl.col("revision").max().over(POST))
+        .join(deliveries.select("ingested_at", "file_id"), on="ingested_at")
+        .join(rows, on=POST, how="anti")
+        .collect()
+    )
+    texts = query_texts(warehouse, has_id(unnamed["post_id"]), lambda posts: posts.select(*REVISION, *compared))
+    unnamed = unnamed.join(texts, on=REVISION)
+
+    # Many posts can have one text. An id or a time tells them apart, and a row with neither must be an old one.
+    for keys, is_sure in ((["post_id"], pl.lit(True)), (["created_at_raw"], pl.lit(True)), ([], pl.col("is_old"))):
+        on = ["file_id", "text", *keys]
+        new = unknown.filter(is_sure).unique([*on, *POST]).unique(on, keep="none")
+        pairs = unnamed.unique(on, keep="none").join(new.with_columns(alias_source="source", alias_id="post_id"), on=on)
+        if len(aliases := pairs.select(*POST, *_ALIAS).unique(_ALIAS)):
+            warehouse.append(ALIASES, aliases.to_arrow())
+            unknown = unknown.join(aliases, left_on=POST, right_on=_ALIAS, how="anti")
+            unnamed = unnamed.join(aliases, on=POST, how="anti")
+    _keep_forgotten(warehouse, staged, unknown.select("row", "is_old"))
+
+
+def _keep_forgotten(warehouse: Warehouse, staged: Staged, rows: pl.DataFrame) -> None:
+    """Add tombstones for those of the rows that bear the traces of a forgotten post."""
+    traces = Traces.stored(warehouse)
+    for chunk in staged.chunks() if traces.keys else ():
+        posts = chunk.join(rows, on="row")
+        matches = starmap(traces.match, posts.select("post_id", "text", "is_old").iter_rows())
+        if len(forgotten := posts.filter(pl.Series(matches, dtype=pl.Boolean))):
+            add_tombstones(warehouse, forgotten, POST)
 
 
 def _add_aliases(warehouse: Warehouse, staged: Staged, upgraded: datetime) -> None:

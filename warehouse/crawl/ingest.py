@@ -51,8 +51,7 @@ def commit(warehouse: Warehouse, staged: Staged, run_id: str) -> list[Counts]:
     """
     upgraded = upgraded_at(warehouse)
     files = file_history.recognise(warehouse, staged, upgraded).with_columns(run_id=pl.lit(run_id))
-    if upgraded:
-        keep_identities(warehouse, staged, files, upgraded)
+    keep_identities(warehouse, staged, files, upgraded)
     unread = files.lazy().join(warehouse.scan(INGESTS), on="delivery", how="anti", maintain_order="left").collect()
     delete_partial_rows(warehouse, staged, unread)
     file_history.record_snapshots(warehouse, staged, unread)

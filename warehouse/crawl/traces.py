@@ -67,6 +67,11 @@ class Traces:
         )
         return enough or (short_id and short_text)
 
+    def match(self, post_id: str, text: str, any_id: bool) -> bool:
+        """Whether one of the posts had this text and this id. With `any_id`, a distinctive text is enough."""
+        traces = self.of([] if any_id and is_distinctive(text) else [post_id], [text]).keys
+        return traces <= self.keys and (len(traces) > 1 or any(key.startswith(_ENOUGH) for key in traces))
+
     def are_in_column(self, name: str) -> pl.Expr:
         """`are_in` for each row of a column."""
         return pl.col(name).map_elements(self.are_in, pl.Boolean)

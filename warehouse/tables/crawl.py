@@ -101,8 +101,8 @@ FILE_ROWS = TableSpec(
 ALIASES = TableSpec(
     "aliases",
     1,
-    "Posts that a release before 0.4 stored under another source or id than today's export profiles give them.",
-    ("source", "post_id"),
+    "Posts that an earlier release or profile stored under another source or id than today's profiles give them.",
+    ("alias_source", "alias_id"),
     (
         Column("source", TEXT, "The source under which the post is stored."),
         Column("post_id", TEXT, "The id under which it is stored."),
