@@ -13,6 +13,7 @@ from uncloak.warehouse.storage.spec import TableSpec
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.review import HARMLESS, HATEFUL, REVIEWS
 from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES, VERSION
 from uncloak.warehouse.tables.upgrades import scan_champions, upgrade_verdict_tables
 
@@ -21,7 +22,17 @@ _OF_DECIDER = ["score", "flagged", "model", "model_version", "scored_by", "score
 _OF_DECIDER += ["kind", "groups", "quoted"]
 _OF_ANY = ["spans", "quads"]
 _CONTEXT = ["author", "thread", "parent", "url"]
-_SINCE = pl.col("since")
+_OF_REVIEW = ["review", "reviewer", "reviewed_at", "review_words"]
+_REVIEW_ORDER = ["reviewed_at", "hateful", *POST]
+"""The last review counts. Where one import disagrees about copies of a text, that is a hateful one."""
+_SINCE, _REVIEW = pl.col("since"), pl.col("review")
+
+REVIEW_WINS = {
+    "model_flagged": pl.col("flagged"),
+    "flagged": pl.coalesce(_REVIEW == HATEFUL, "flagged"),
+    "kind": pl.when(_REVIEW.ne_missing(HARMLESS)).then(pl.coalesce("review_kind", "kind")),
+}
+"""The columns that a review changes, in a frame that has the deciding score row's and those of `with_reviews`."""
 
 RANKING = ["model", "age", "ok", "may_lead", "flagged", "score"]
 """The columns of `eligible_scores` that `strongest_first` needs."""
@@ -92,8 +103,39 @@ def production_scores(warehouse: Warehouse) -> pl.LazyFrame:
     return strongest_first(eligible_scores(warehouse), INPUT).unique(INPUT, keep="first")
 
 
+def latest_reviews(warehouse: Warehouse) -> pl.LazyFrame:
+    """The last review of each input, oldest first."""
+    return warehouse.scan(REVIEWS).sort(_REVIEW_ORDER).unique(INPUT, keep="last", maintain_order=True)
+
+
+def overruling_reviews(warehouse: Warehouse) -> pl.LazyFrame:
+    """The latest reviews that name a reviewer. Older releases' name none, and leave the verdicts as they were."""
+    return latest_reviews(warehouse).drop_nulls("reviewer")
+
+
+def with_reviews(posts: pl.LazyFrame, latest: pl.LazyFrame) -> pl.LazyFrame:
+    """`posts`, each with its own among the `latest` reviews, or else with the last of any post with the same text."""
+    reviews = latest.with_row_index("number").collect().lazy()
+    details = reviews.select(
+        "number",
+        "reviewer",
+        "reviewed_at",
+        review=pl.when("hateful").then(pl.lit(HATEFUL)).otherwise(pl.lit(HARMLESS)),
+        review_words="words",
+        review_kind="kind",
+        review_groups=pl.when(pl.col("groups").list.len() > 0).then("groups"),
+    )
+    return (
+        posts.join(reviews.select(*INPUT, "number"), on=INPUT, how="left")
+        .join(reviews.group_by("input_hash").agg(of_copy=pl.col("number").max()), on="input_hash", how="left")
+        .with_columns(pl.coalesce("number", "of_copy"))
+        .join(details, on="number", how="left")
+        .drop("number", "of_copy")
+    )
+
+
 def current_verdicts(warehouse: Warehouse | None = None) -> pl.LazyFrame:
-    """A row per post: its latest revision and the verdict of the models in production. By default in `UNCLOAK_HOME`."""
+    """A row per post: its latest revision, with the models' verdict and any review. By default in `UNCLOAK_HOME`."""
     warehouse = warehouse or Warehouse(Settings.from_env().home)
     scores = strongest_first(eligible_scores(warehouse), INPUT)
     decided = scores.group_by(INPUT).agg(
@@ -105,11 +147,13 @@ def current_verdicts(warehouse: Warehouse | None = None) -> pl.LazyFrame:
         .group_by(*POST, content_hash="input_hash")
         .agg(pl.col("reclaimed").all())
     )
+    groups = pl.when(_REVIEW.ne_missing(HARMLESS)).then(pl.coalesce("review_groups", "groups"))
     return (
-        current_posts(warehouse)
+        with_reviews(current_posts(warehouse), overruling_reviews(warehouse))
         .join(decided, on=INPUT, how="left")
         .join(reclaimed, on=[*POST, "content_hash"], how="left")
-        .select(*_OF_POST, pl.col("status").fill_null("pending"), *_OF_DECIDER, *_OF_ANY, "reclaimed", *_CONTEXT)
+        .with_columns(pl.col("status").fill_null("pending"), **REVIEW_WINS, groups=groups)
+        .select(*_OF_POST, "status", *_OF_DECIDER, *_OF_ANY, "reclaimed", *_CONTEXT, "model_flagged", *_OF_REVIEW)
     )
 
 
@@ -152,10 +196,28 @@ reclaim AS (
     SELECT source, post_id, input_hash AS content_hash, bool_and(reclaimed) AS reclaimed FROM production GROUP BY ALL),
 posts AS (
     FROM {table(POSTS)}
-    QUALIFY revision = max(revision) OVER (PARTITION BY source, post_id))
-SELECT {columns("posts", _OF_POST)},
-    coalesce(decided.status, 'pending') AS status, {columns("decided", _OF_DECIDER + _OF_ANY)},
-    reclaim.reclaimed, {columns("posts", _CONTEXT)}
-FROM posts
-LEFT JOIN decided USING (source, post_id, input_hash)
-LEFT JOIN reclaim USING (source, post_id, content_hash);"""
+    QUALIFY revision = max(revision) OVER (PARTITION BY source, post_id)),
+reviews AS (
+    SELECT *, row_number() OVER (ORDER BY {", ".join(_REVIEW_ORDER)}) AS number FROM {table(REVIEWS)}
+    WHERE reviewer IS NOT NULL),
+own AS (SELECT source, post_id, input_hash, max(number) AS number FROM reviews GROUP BY ALL),
+of_copy AS (SELECT input_hash, max(number) AS number FROM reviews GROUP BY ALL),
+by_models AS (
+    SELECT {columns("posts", _OF_POST)},
+        coalesce(decided.status, 'pending') AS status, {columns("decided", _OF_DECIDER + _OF_ANY)},
+        reclaim.reclaimed, {columns("posts", _CONTEXT)}
+    FROM posts
+    LEFT JOIN decided USING (source, post_id, input_hash)
+    LEFT JOIN reclaim USING (source, post_id, content_hash))
+SELECT
+    by_models.* REPLACE (
+        coalesce(hateful, flagged) AS flagged,
+        if(hateful IS NOT FALSE, coalesce(reviews.kind, by_models.kind), NULL) AS kind,
+        if(hateful IS NOT FALSE, coalesce(nullif(reviews.groups, []), by_models.groups), NULL) AS groups),
+    by_models.flagged AS model_flagged,
+    CASE hateful WHEN true THEN '{HATEFUL}' WHEN false THEN '{HARMLESS}' END AS review,
+    reviewer, reviewed_at, words AS review_words
+FROM by_models
+LEFT JOIN own USING (source, post_id, input_hash)
+LEFT JOIN of_copy USING (input_hash)
+LEFT JOIN reviews ON reviews.number = coalesce(own.number, of_copy.number);"""

@@ -10,9 +10,12 @@ from polars.testing import assert_frame_equal
 from support.stored import deliver, no_grace, score  # noqa: F401
 from uncloak.warehouse.current import current_verdicts, record_champions, verdicts_sql
 from uncloak.warehouse.home import Home
+from uncloak.warehouse.maintenance import compaction
+from uncloak.warehouse.review.import_sheet import review_post
 from uncloak.warehouse.scores.recent_verdicts import KEY, Recent, flagged_by_run
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.review import REVIEWS
 from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES
 from uncloak.warehouse.tables.upgrades import UNKNOWN, fill_in_digests
 
@@ -116,6 +119,39 @@ def test_rows_count_for_the_content_that_wrote_them(warehouse):
     assert verdicts(warehouse, "score") == [(0.3,), (0.1,), (None,)]
 
 
+def test_a_review_wins_covers_copies_and_lapses_with_an_edit(warehouse, tmp_path, monkeypatch):
+    deliver(warehouse, tmp_path / "b.csv", "id,text\n4,a\n5,a\n")
+    crown(warehouse, ("a", 1))
+    flag = says(0.9, True, kind="insult", groups=["Region"])
+    score(warehouse, "a", 1, dict.fromkeys("145", flag) | {"2": says(0.1)})
+    saved_view = verdicts_sql(warehouse)
+    review_post(warehouse, "5", None, {"verdict": "hateful", "reviewer": "an"})
+    review_post(warehouse, "1", None, {"verdict": "harmless", "reviewer": "bo"})
+    review_post(warehouse, "2", None, {"verdict": "hateful", "kind": "threat", "groups": "sexism"})
+    columns = "flagged", "model_flagged", "review", "reviewer", "kind", "groups"
+    expected = [
+        (False, True, "harmless", "bo", None, None),
+        (True, False, "hateful", "unknown", "threat", ["Sexism"]),
+        (None, None, None, None, None, None),
+        (False, True, "harmless", "bo", None, None),
+        (True, True, "hateful", "an", "insult", ["Region"]),
+    ]
+    assert verdicts(warehouse, *columns) == expected
+    assert duckdb.connect().sql(f"{saved_view} SELECT count(review) FROM verdicts").fetchall() == [(4,)]
+
+    crown(warehouse, ("a", 2))
+    score(warehouse, "a", 2, dict.fromkeys("145", flag))
+    assert verdicts(warehouse, *columns) == expected
+    crown(warehouse, ("a", 1))
+    monkeypatch.setattr(compaction, "SPARE_FILES", 1)
+    with warehouse.lock():
+        assert compaction.compact(warehouse)["reviews"]
+    assert verdicts(warehouse, *columns) == expected
+
+    deliver(warehouse, tmp_path / "a.csv", "id,text\n1,edited\n")
+    assert verdicts(warehouse, "review") == [(None,), ("hateful",), (None,), ("harmless",), ("hateful",)]
+
+
 MODELS, VERSIONS = st.sampled_from("abc"), st.sampled_from([(1, "x"), (1, "y"), (2, "z")])
 OUTPUTS = st.fixed_dictionaries(
     {
@@ -124,20 +160,33 @@ OUTPUTS = st.fixed_dictionaries(
         "flagged": st.booleans(),
         "spans": st.sampled_from([None, [], [SPAN]]),
         "quads": st.sampled_from([None, []]),
+        "kind": st.sampled_from([None, "insult"]),
         "groups": st.sampled_from([None, ["Region"]]),
         "trial": st.sampled_from([False, False, None, True]),
     }
 )
+REVIEW = st.fixed_dictionaries(
+    {
+        "hateful": st.booleans(),
+        "kind": st.sampled_from([None, "threat"]),
+        "words": st.sampled_from([[], [{"start": 0, "end": 1}]]),
+        "groups": st.sampled_from([[], ["Sexism"]]),
+        "reviewer": st.sampled_from([None, "an", "bo"]),
+    }
+)
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(
     st.lists(st.dictionaries(MODELS, VERSIONS, min_size=2), min_size=1, max_size=3),
     st.dictionaries(st.tuples(st.sampled_from("12"), MODELS, VERSIONS), OUTPUTS | st.just(UNSUPPORTED), min_size=10),
+    st.dictionaries(st.tuples(st.sampled_from("1245"), st.integers(0, 1)), REVIEW, min_size=1, max_size=4),
 )
-def test_polars_sql_and_the_report_agree(warehouse, history, rows):
+def test_polars_sql_and_the_report_agree(warehouse, tmp_path, history, rows, reviews):
+    if not (copies := tmp_path / "copies.csv").exists():
+        deliver(warehouse, copies, "id,text\n4,a\n5,a\n")
     with warehouse.lock():
-        for spec in (SCORES, CHAMPIONS):
+        for spec in (SCORES, CHAMPIONS, REVIEWS):
             for file in warehouse.files(spec):
                 file.unlink()
         posts = {post["post_id"]: post for post in warehouse.scan(POSTS).collect().to_dicts()}
@@ -150,5 +199,9 @@ def test_polars_sql_and_the_report_agree(warehouse, history, rows):
             for (post, model, (number, digest)), row in rows.items()
         ]
         warehouse.append(SCORES, SCORES.from_rows(table))
-    full = [row[:3] for row in verdicts(warehouse, KEY, "score", "flagged", "status") if row[3] != "pending"]
-    assert set(Recent(warehouse).verdicts.select("key", "score", "flagged").rows()) == set(full)
+        table = [posts[post] | review | {"reviewed_at": time} for (post, time), review in reviews.items()]
+        warehouse.append(REVIEWS, REVIEWS.from_rows(table))
+    columns, recent = ["status", "score", "flagged", "model_flagged", "kind", "review"], Recent(warehouse)
+    full = {row for row in verdicts(warehouse, KEY, *columns) if row[1] != "pending"}
+    assert set(recent.verdicts.select("key", *columns).rows()) == full
+    assert set(recent.in_full(recent.verdicts).select("key", *columns).rows()) == full

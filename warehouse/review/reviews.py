@@ -5,13 +5,14 @@ from typing import Any
 
 import polars as pl
 
+from uncloak.warehouse.current import latest_reviews, with_reviews
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.records import Annotation, Example, Output, Quad, Span
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import INPUT
 from uncloak.warehouse.tables.crawl import POSTS
-from uncloak.warehouse.tables.review import REVIEW_SHEETS, REVIEWS
+from uncloak.warehouse.tables.review import HATEFUL, REVIEW_SHEETS
 
 CORPUS = "reviews"
 
@@ -20,11 +21,6 @@ _ANOTHER = "Review a new sheet: uncloak review export SHEET"
 
 FINISHED = 0.95
 """The share of a sheet's random rows that need a verdict. People skip unevenly, so a part is no uniform sample."""
-
-
-def latest_reviews(warehouse: Warehouse) -> pl.LazyFrame:
-    """The review that counts for each input: the last."""
-    return warehouse.scan(REVIEWS).sort("reviewed_at").unique(INPUT, keep="last", maintain_order=True)
 
 
 def reviewed_examples(warehouse: Warehouse, lang: str, output: Output) -> list[Example]:
@@ -44,10 +40,12 @@ def random_sample(warehouse: Warehouse, languages: Sequence[str], learned: Colle
     """
     drawn = warehouse.scan(REVIEW_SHEETS).filter(pl.col("random"), pl.col("lang").is_in(languages))
     texts = warehouse.scan(POSTS).select(*INPUT, "text").join(drawn, on=INPUT).unique("ref")
-    rows = texts.join(latest_reviews(warehouse), on=INPUT, how="left").collect(engine="streaming")
+    rows = with_reviews(texts, latest_reviews(warehouse)).collect(engine="streaming")
     if rows.is_empty():
         raise UncloakError(f"No random sample of posts in {', '.join(languages)} is reviewed. {_ANOTHER}")
-    rows = rows.with_columns(learned=pl.Series([text_key(text) in learned for text in rows["text"]]))
+    rows = rows.with_columns(
+        hateful=pl.col("review") == HATEFUL, learned=pl.Series([text_key(text) in learned for text in rows["text"]])
+    )
     unseen = rows.filter(pl.col("learned").mean().over("sheet", "lang") < 0.1)  # A few may be copies of older posts.
     if unseen.is_empty():
         raise UncloakError(f"This model was trained on the reviewed samples, so they cannot measure it. {_ANOTHER}")

@@ -8,15 +8,29 @@ from functools import cached_property
 
 import polars as pl
 
-from uncloak.warehouse.current import RANKING, current_verdicts, eligible_scores, strongest_first
+from uncloak.warehouse.current import (
+    RANKING,
+    REVIEW_WINS,
+    current_verdicts,
+    eligible_scores,
+    overruling_reviews,
+    strongest_first,
+    with_reviews,
+)
+from uncloak.warehouse.records import KINDS
 from uncloak.warehouse.storage.spec import TableSpec
 from uncloak.warehouse.storage.store import Warehouse, shares
 from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import POSTS
-from uncloak.warehouse.tables.scores import UNSUPPORTED
+from uncloak.warehouse.tables.review import REVIEWS
 
 DAYS = 30
 KEY = pl.struct(INPUT).hash().alias("key")
+TEXT_KEY = pl.col("input_hash").hash().alias("text_key")
+POSTED = pl.min_horizontal("created_at", "ingested_at")
+"""When a post was written. Its arrival stands in for a time that is absent, or in the future."""
+GRAVITY = pl.col("kind").cast(pl.String).cast(pl.Enum(KINDS))
+"""Sorts the gravest kind of abuse first."""
 
 _REVISION, _QUOTE = pl.col("revision"), pl.element().struct
 
@@ -28,7 +42,8 @@ class Recent:
         self.warehouse = warehouse
         last = warehouse.scan(POSTS).select(pl.col("ingested_at").max()).collect().item()
         start = (last or datetime.now(UTC)) - timedelta(days=days)
-        self._posts = warehouse.scan(POSTS).filter(pl.col("ingested_at") >= start)
+        self.posts = warehouse.scan(POSTS).filter(pl.col("ingested_at") >= start)
+        """Their revisions."""
         self.scores = eligible_scores(warehouse).filter(pl.col("scored_at") >= start)
         """The rows of present and past champions."""
 
@@ -41,27 +56,22 @@ class Recent:
     def verdicts(self) -> pl.DataFrame:
         """A row per post that the models in production have seen, with a null `score` if none could read it.
 
-        `arrived` is when the run that first scored it began, `posted` falls back on its arrival, `text_key` is shared
-        by copies, `by_champion` is false while it waits for a new champion, `unsupported` is true if no model reads its
-        language, and `quoted_score` is the highest score among its flagged quoted parts.
+        `status`, `flagged`, `kind` and `review` are those of `current_verdicts`. `arrived` is when the run that first
+        scored it began, `posted` falls back on its arrival, `text_key` is shared by copies, `by_champion` is false
+        while it waits for a new champion, and `quoted_score` is the highest score among its flagged quoted parts.
         """
         flagged_quotes = pl.col("quoted").list.eval(pl.when(_QUOTE.field("flagged")).then(_QUOTE.field("score")))
         rows = (
             self.scores.join(self.runs.lazy(), on="run_id")
-            .select(
-                KEY,
-                *RANKING,
-                "began",
-                unsupported=pl.col("status") == UNSUPPORTED,
-                quoted_score=flagged_quotes.list.max(),
-            )
-            .with_columns(pl.col("model").cast(pl.Categorical))
+            .select(KEY, *RANKING, "status", "kind", "began", quoted_score=flagged_quotes.list.max())
+            .with_columns(pl.col("model", "status", "kind").cast(pl.Categorical))
             .collect(engine="streaming")
         )
         posts = self._current_posts().collect(engine="streaming")
-        return pl.concat(
+        chunks = (
             posts.filter(share).join(_decided(rows.filter(share)), on="key") for share in shares("key", len(rows))
         )
+        return pl.concat(chunks).with_columns(**REVIEW_WINS).drop("review_kind")
 
     def champions_scores(self) -> pl.LazyFrame:
         """The rows of the present champions."""
@@ -69,17 +79,19 @@ class Recent:
 
     def in_full(self, chosen: pl.DataFrame) -> pl.DataFrame:
         """Some rows of `verdicts`, in their order, with the columns of `current_verdicts`."""
-        ids = self._posts.filter(KEY.is_in(chosen["key"].implode())).select("post_id").collect(engine="streaming")
+        ids = self.posts.filter(KEY.is_in(chosen["key"].implode())).select("post_id").collect(engine="streaming")
         full = current_verdicts(_Some(self.warehouse, ids["post_id"])).with_columns(KEY).collect(engine="streaming")
-        return chosen.drop("lang", "score", "flagged").join(full, on="key", maintain_order="left")
+        return chosen.select("key", pl.exclude(full.columns)).join(full, on="key", maintain_order="left")
 
     def _current_posts(self) -> pl.LazyFrame:
-        replaced = self._posts.filter(_REVISION > 1).select(*POST, _REVISION - 1)
-        return self._posts.join(replaced, on=[*POST, "revision"], how="anti").select(
+        replaced = self.posts.filter(_REVISION > 1).select(*POST, _REVISION - 1)
+        current = self.posts.join(replaced, on=[*POST, "revision"], how="anti")
+        return with_reviews(current, overruling_reviews(self.warehouse)).select(
             KEY,
-            pl.col("lang").cast(pl.Categorical),
-            text_key=pl.col("input_hash").hash(),
-            posted=pl.min_horizontal("created_at", "ingested_at"),
+            pl.col("lang", "review", "review_kind").cast(pl.Categorical),
+            "review_groups",
+            TEXT_KEY,
+            posted=POSTED,
         )
 
 
@@ -93,9 +105,11 @@ def flagged_by_run(warehouse: Warehouse, run_id: str) -> int:
 
 
 def _decided(rows: pl.DataFrame) -> pl.DataFrame:
-    ranked = strongest_first(rows.lazy().with_columns(pl.col("began").min().over("key")), ["key"])
+    """Each post's deciding row. Its first score dates it, not an earlier run that had no model for its language."""
+    began = pl.coalesce(pl.when("ok").then("began").min().over("key"), pl.col("began").min().over("key"))
+    ranked = strongest_first(rows.lazy().with_columns(began), ["key"])
     posts = ranked.group_by("key").agg(
-        pl.col("score", "flagged", "unsupported", "quoted_score").first(),
+        pl.col("status", "score", "flagged", "kind", "quoted_score").first(),
         arrived=pl.col("began").first(),
         by_champion=pl.col("age").first() == 0,
     )
@@ -111,4 +125,6 @@ class _Some(Warehouse):
 
     def scan(self, spec: TableSpec) -> pl.LazyFrame:
         rows = super().scan(spec)
-        return rows.filter(pl.col("post_id").is_in(self._ids.implode())) if "post_id" in spec.key else rows
+        if "post_id" not in spec.key or spec is REVIEWS:  # A review also covers other posts with its text.
+            return rows
+        return rows.filter(pl.col("post_id").is_in(self._ids.implode()))

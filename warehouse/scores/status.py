@@ -15,7 +15,7 @@ from uncloak.warehouse.scores.run_folder import is_running
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.crawl import INGESTS, POSTS
-from uncloak.warehouse.tables.scores import FAILED, SCORES
+from uncloak.warehouse.tables.scores import FAILED, SCORES, UNSUPPORTED
 
 LATE = timedelta(minutes=30)
 """How long after its time a run may start."""
@@ -87,7 +87,7 @@ def _champions(warehouse: Warehouse, settings: Settings) -> str:
 def _without_a_model(warehouse: Warehouse) -> str | None:
     """An alarm, if most of the latest posts are in languages that no champion reads."""
     posts = Recent(warehouse, LANGUAGE_DAYS).verdicts
-    unread = posts.filter("unsupported")
+    unread = posts.filter(status=UNSUPPORTED)
     if len(unread) <= len(posts) / 2:
         return None
     languages = ", ".join(unread["lang"].value_counts(sort=True)["lang"][:3])

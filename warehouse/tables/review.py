@@ -9,6 +9,9 @@ from uncloak.warehouse.tables.columns import (
     TIME,
 )
 
+HATEFUL, HARMLESS = "hateful", "harmless"
+"""A review's verdict, as sheets and the current verdicts spell it."""
+
 _PLACE = pa.struct([("start", pa.int32()), ("end", pa.int32())])
 _POST = (
     Column("source", TEXT, "The post's source."),
@@ -17,7 +20,7 @@ _POST = (
 )
 REVIEWS = TableSpec(
     "reviews",
-    1,
+    2,
     "Moderators' verdicts. A correction adds a row, and the latest counts. Offsets point into `posts.text`.",
     (*INPUT, "reviewed_at"),
     (
@@ -26,7 +29,11 @@ REVIEWS = TableSpec(
         Column("words", pa.list_(_PLACE), "Where the offending words are; empty if none were given."),
         Column("target", _PLACE, "Where the post names whom it attacks.", nullable=True),
         Column("groups", pa.list_(TEXT), "The groups that it attacks; empty if none were given."),
-        Column("reviewed_at", TIME, "When the sheet was imported."),
+        Column("reviewed_at", TIME, "When the verdict was stored."),
+        Column("kind", TEXT, "The kind of abuse, if one was given.", nullable=True),
+        Column(
+            "reviewer", TEXT, "Who gave the verdict. Null before 0.4, and such a row overrules no model.", nullable=True
+        ),
     ),
 )
 REVIEW_SHEETS = TableSpec(

@@ -11,6 +11,7 @@ from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.spec import TableSpec
 from uncloak.warehouse.storage.store import Warehouse, scan_files
 from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.review import REVIEWS
 from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES
 
 UNKNOWN = "unknown"
@@ -37,11 +38,12 @@ def scan_champions(warehouse: Warehouse) -> pl.LazyFrame:
 
 def upgrade_verdict_tables(warehouse: Warehouse) -> None:
     """Store the tables behind the current verdicts in today's format. It takes the lock, if there is work to do."""
-    specs = (POSTS, SCORES, CHAMPIONS)
-    if any(map(warehouse.is_outdated, specs)) or (warehouse.files(SCORES) and not warehouse.files(CHAMPIONS)):
+    specs = (POSTS, SCORES, CHAMPIONS, REVIEWS)
+    if any(map(warehouse.is_outdated, specs)) or (warehouse.files(SCORES) and not all(map(warehouse.files, specs))):
         with warehouse.lock():
             for spec in specs:
                 warehouse.migrate(spec)
+            warehouse.append(REVIEWS, REVIEWS.schema.empty_table())  # DuckDB needs a file before the first review.
             if not warehouse.files(CHAMPIONS) and len(champions := scan_champions(warehouse).collect()):
                 warehouse.append(CHAMPIONS, champions.to_arrow())
 

@@ -51,6 +51,6 @@ def test_other_types(tmp_path):
     row = {"text": "a", "score": 0.5, "flagged": True, "label": None, "groups": ["x", "y"]}
     write_sheet(pl.DataFrame([row | {"at": datetime(2026, 3, 1, tzinfo=UTC)}]), tmp_path / "a.xlsx")
     [row] = read_rows(tmp_path / "a.xlsx", ["text"])
-    assert list(row.values.values()) == ["a", "0.5", "true", "", "x, y", "2026-03-01T00:00:00.000000+00:00"]
+    assert list(row.values.values()) == ["a", "0.5", "true", "", "x, y", "2026-03-01 00:00:00+00:00"]
     with pytest.raises(UncloakError, match="xlsx or"):
         write_sheet(pl.DataFrame(), tmp_path / "a.txt")

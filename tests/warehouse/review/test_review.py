@@ -2,6 +2,7 @@
 
 import csv
 import unicodedata
+import zipfile
 
 import polars as pl
 import pytest
@@ -10,11 +11,11 @@ from hypothesis import strategies as st
 
 from support.moderator import fill, read_sheet
 from support.stored import deliver, score, stored
-from uncloak.warehouse.current import record_champions
+from uncloak.warehouse.current import current_verdicts, record_champions
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
-from uncloak.warehouse.review.import_sheet import _places, import_sheet
+from uncloak.warehouse.review.import_sheet import _places, import_sheet, review_post
 from uncloak.warehouse.review.reviews import random_sample, reviewed_examples
 from uncloak.warehouse.tables.review import REVIEWS, TERM_DECISIONS
 
@@ -125,6 +126,7 @@ def test_verdicts_become_examples_and_a_later_one_wins(export, warehouse, name):
         ({"verdict": "hateful", "words": "absent"}, "'absent' does not occur"),
         ({"verdict": "harmless", "words": "alert"}, "must be empty"),
         ({"verdict": "hateful", "groups": "Cyclists"}, "groups must be among"),
+        ({"verdict": "hateful", "kind": "rude"}, "kind must be one of"),
         ({"verdict": "hateful", "ref": ""}, "ref is ''"),
     ],
 )
@@ -133,6 +135,82 @@ def test_one_bad_row_stops_the_import(export, warehouse, cells, message):
     with pytest.raises(UncloakError, match=f"line 4: .*{message}"):
         import_sheet(warehouse, sheet)
     assert not stored(warehouse, "post_id", spec=REVIEWS)
+
+
+def reviewed(warehouse):
+    rows = current_verdicts(warehouse).drop_nulls("review").select("source", "post_id", "review", "reviewer")
+    return set(rows.collect().rows())
+
+
+def test_a_plain_file_of_ids_and_verdicts(export, warehouse, tmp_path):
+    deliver(warehouse, tmp_path / "x.csv", "source,id,text\nx,own,other words\n")
+    (file := tmp_path / "verdicts.csv").write_text(f"id,verdict,reviewer\n{LONG_ID},0,\nscript,no,bo\nown,1,\nnew,1,\n")
+    with pytest.raises(UncloakError, match="line 4: the id is stored under default and x"):
+        import_sheet(warehouse, file)
+    with pytest.raises(UncloakError, match=r"No post in .* is known"):
+        import_sheet(warehouse, file, source="y")
+    assert not reviewed(warehouse)
+    found = import_sheet(warehouse, file, "an", "default")
+    assert (found.stored, found.gone) == (3, 1)
+    assert reviewed(warehouse) == {
+        ("default", LONG_ID, "harmless", "an"),
+        ("default", "script", "harmless", "bo"),
+        ("default", "copy", "harmless", "bo"),
+        ("default", "own", "hateful", "an"),
+    }
+    assert [row["post_id"] for row in read_sheet(export(quotas=(10, 0, 0)))] == ["formula"]
+    file.write_text("id,verdict\n1.79E+18,1\n")
+    with pytest.raises(UncloakError, match="line 2: the id was rounded"):
+        import_sheet(warehouse, file)
+
+
+def test_a_review_of_an_older_release_overrules_once_it_is_imported_again(export, warehouse):
+    fill(sheet := export(), {0: {"verdict": "harmless"}})
+    post = current_verdicts(warehouse).filter(post_id=LONG_ID).collect().row(0, named=True)
+    with warehouse.lock():
+        old = post | {"hateful": False, "words": [], "groups": [], "reviewed_at": 0}
+        warehouse.append(REVIEWS, REVIEWS.from_rows([old]))
+    assert not reviewed(warehouse)
+    assert read_sheet(export("next.csv"))[0]["post_id"] == "formula"
+    import_sheet(warehouse, sheet, "an")
+    assert reviewed(warehouse) == {("default", LONG_ID, "harmless", "an")}
+
+
+def test_one_command_corrects_one_post(uncloak, warehouse, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "an")
+    assert "Cannot review absent: it is not stored" in uncloak("review", "set", "absent", "harmless", fails=True)
+    assert "verdict is 'maybe'" in uncloak("review", "set", "own", "maybe", fails=True)
+    uncloak("review", "set", "own", "hateful", "--words", "trẻ trâu")
+    assert reviewed(warehouse) == {("default", "own", "hateful", "an")}
+
+
+def test_the_sheet_has_the_parent_the_address_and_a_drop_down(export, warehouse, tmp_path):
+    crawl = "id,text,parent,url\nreply,cút,own,https://example.org/1\norphan,biến,absent,file:///a\n"
+    deliver(warehouse, tmp_path / "replies.csv", crawl, lang="vi")
+    score(
+        warehouse,
+        "vi-spans",
+        1,
+        {"reply": {"score": 0.999, "flagged": True}, "orphan": {"score": 0.995, "flagged": True}},
+    )
+    rows = read_sheet(sheet := export("sheet.xlsx"))
+    assert [(row["parent_text"], row["url"]) for row in rows[:2]] == [
+        (TEXTS["own"], "https://example.org/1"),
+        ("", "file:///a"),
+    ]
+    with zipfile.ZipFile(sheet) as book:
+        xml = book.read("xl/worksheets/sheet1.xml").decode()
+    assert f'sqref="E2:E{len(rows) + 1}"><formula1>"hateful,harmless,?"' in xml
+    assert list(rows[0])[4] == "verdict"
+    assert xml.count("<hyperlink ") == 1
+
+
+def test_random_rows_hide_the_models_opinion(export, warehouse):
+    review_post(warehouse, "script", None, {"verdict": "harmless"})
+    rows = read_sheet(export("sheet.xlsx", (10, 10, 100)))
+    assert {row["post_id"] for row in rows} == TEXTS.keys() - {"script", "copy"}
+    assert {row["why"] for row in rows} == {"random"}
+    assert {name for row in rows for name in row if row[name]} == {"ref", "why", "text", "lang", "source", "post_id"}
 
 
 def test_only_a_finished_random_sample_feeds_calibration(export, warehouse):
@@ -149,6 +227,11 @@ def test_only_a_finished_random_sample_feeds_calibration(export, warehouse):
     assert len(random_sample(warehouse, ["vi"], set())) == 15 < len(rows)
     with pytest.raises(UncloakError, match="was trained on the reviewed samples"):
         random_sample(warehouse, ["vi"], {text_key(text) for text in TEXTS.values()})
+
+
+def test_a_half_composed_letter_is_found():
+    text = "cái th\u0103\u0300ng này"
+    assert _places(text, "th\u1eb1ng") == [{"start": 4, "end": 10}]
 
 
 @given(
