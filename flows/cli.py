@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import suppress
+from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -23,8 +24,17 @@ app.add_typer(lexicon.app, name="lexicon")
 app.add_typer(proxy.app, name="proxy")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"uncloak {metadata.version('uncloak')}")
+        raise typer.Exit
+
+
 @app.callback()
-def uncloak(traceback: Annotated[bool, Option("--traceback", help="Show the traceback of a failure.")] = False) -> None:
+def uncloak(
+    traceback: Annotated[bool, Option("--traceback", help="Show the traceback of a failure.")] = False,
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Find hate speech hidden behind slang, homophones and look-alike characters."""
     if traceback:
         os.environ["UNCLOAK_TRACEBACK"] = "1"

@@ -1,5 +1,8 @@
 """Commands for those who read the scores and choose the champion."""
 
+import getpass
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -8,24 +11,38 @@ from typer import Argument, Option
 
 from uncloak.flows.commands.arguments import Model, start
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.settings import Settings
 
 app = typer.Typer()
-review = typer.Typer(no_args_is_help=True, help="Export posts for moderators, and import their verdicts.")
+review = typer.Typer(no_args_is_help=True, help="Export posts for moderators, and store their verdicts.")
 app.add_typer(review, name="review")
 
 Sheet = Annotated[Path, Argument(help="An .xlsx or .csv file.", resolve_path=True)]
+Source = Annotated[str | None, Option(help="The source, where two have the same id.")]
+Reviewer = Annotated[str | None, Option(help="Who gave the verdict. Default: your login name.")]
 MOST = 10_000
 
 
 @app.command()
 def report() -> None:
     """Write the report, as the nightly does."""
-    settings = start()
-    from uncloak.tasks.report.render import write_report
+    print(_write_report(start()))
+
+
+@app.command()
+def export(
+    file: Annotated[Path, Argument(help="An .xlsx, .csv or .parquet file.", resolve_path=True)],
+    since: Annotated[str | None, Option(help="Only posts written since: 12h, 7d, 2w or a date.")] = None,
+    everything: Annotated[bool, Option("--all", help="Also the posts that are not flagged.")] = False,
+) -> None:
+    """Write the flagged posts, with their text, words, kind, groups, author, thread, time and address."""
+    from uncloak.warehouse.scores.export import export_posts, start_of
     from uncloak.warehouse.storage.store import Warehouse
 
-    with Warehouse(settings.home).lock():
-        print(write_report(settings))
+    settings = Settings.from_env()
+    first = None if since is None else start_of(since, datetime.now(settings.zone))
+    count = export_posts(Warehouse(settings.home), file, settings.zone, first, everything)
+    print(f"Wrote {count:,} {'posts' if everything else 'flagged posts'} to {file}")
 
 
 @review.command("export")
@@ -43,24 +60,73 @@ def export_review(
 
     counts = export_sheet(Warehouse(settings.home), sheet, Quotas(flagged, unsure, random), lang)
     print(f"Wrote {', '.join(f'{count:,} {why}' for why, count in counts.items())} posts to {sheet}")
-    print("Put hateful or harmless under verdict. For a hateful post, add its offending words, target and groups.")
+    if counts["random"]:
+        print("The random rows hide the model's opinion, and some may be flagged. For the queue alone: --random 0")
+    print("Put hateful or harmless under verdict. For a hateful post, add its kind, words, target and groups.")
 
 
 @review.command("import")
-def import_review(sheet: Sheet) -> None:
-    """Store a sheet's verdicts, for the next retraining and for calibration."""
+def import_review(
+    file: Annotated[Path, Argument(help="A filled-in sheet, or a file of ids and verdicts.", resolve_path=True)],
+    source: Source = None,
+    reviewer: Reviewer = None,
+) -> None:
+    """Store moderators' verdicts. They overrule the models at once, and feed retraining and calibration."""
     settings = start()
     from uncloak.warehouse.review.import_sheet import import_sheet
     from uncloak.warehouse.storage.store import Warehouse
 
-    found = import_sheet(Warehouse(settings.home), sheet)
+    found = import_sheet(Warehouse(settings.home), file, reviewer or _login(), source)
     print(f"Stored {found.stored:,} verdicts; {found.unchanged:,} were there already, {found.blank:,} rows had none.")
     if found.gone:
-        print(f"Left out {found.gone:,} rows whose post was forgotten or has expired.")
+        print(f"Left out {found.gone:,} rows whose post is not stored. It may be forgotten, or have expired.")
     if found.without_words:
         print(
             f"{found.without_words:,} hateful posts have no words, so span and quadruple models cannot learn from them."
         )
+    _renew_report(settings)
+
+
+@review.command("set")
+def set_review(
+    post_id: Annotated[str, Argument(help="The post's id.")],
+    verdict: Annotated[str, Argument(help="hateful or harmless.")],
+    source: Source = None,
+    kind: Annotated[str | None, Option(help="threat, group_attack, insult or swearing.")] = None,
+    words: Annotated[str | None, Option(help="The offending words, separated by |.")] = None,
+    target: Annotated[str | None, Option(help="The words that name whom it attacks.")] = None,
+    groups: Annotated[str | None, Option(help="The groups that it attacks, separated by commas.")] = None,
+    reviewer: Reviewer = None,
+) -> None:
+    """Give your verdict on one post. It also holds for unreviewed posts with the same text."""
+    settings = start()
+    from uncloak.warehouse.review.import_sheet import review_post
+    from uncloak.warehouse.storage.store import Warehouse
+
+    cells = {"verdict": verdict, "kind": kind, "words": words, "target": target, "groups": groups}
+    review_post(Warehouse(settings.home), post_id.strip(), source, cells | {"reviewer": reviewer or _login()})
+    print(f"Stored the verdict on {post_id}.")
+    _renew_report(settings)
+
+
+def _login() -> str | None:
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        return getpass.getuser()
+    return None
+
+
+def _renew_report(settings: Settings) -> None:
+    """Write the report again, if there is one, so that it shows the new verdicts."""
+    if (settings.home.reports / "latest.html").exists():
+        print(f"Updated {_write_report(settings)}")
+
+
+def _write_report(settings: Settings) -> Path:
+    from uncloak.tasks.report.render import write_report
+    from uncloak.warehouse.storage.store import Warehouse
+
+    with Warehouse(settings.home).lock():
+        return write_report(settings)
 
 
 @app.command()
