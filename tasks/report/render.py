@@ -1,5 +1,6 @@
 """Writes the report: one HTML file that runs no script and loads nothing."""
 
+import json
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -11,15 +12,18 @@ from uncloak.tasks.faults import describe
 from uncloak.tasks.registry.champions import CALIBRATION
 from uncloak.tasks.registry.store import PROMOTION
 from uncloak.tasks.registry.versions import CHALLENGER, Registry, Version
-from uncloak.tasks.report.highlight import segments
+from uncloak.tasks.report.highlight import offending_words, segments
+from uncloak.warehouse.files.write_sheet import is_web_address
 from uncloak.warehouse.review.term_proposals import pending_proposals
 from uncloak.warehouse.scores.nights import RunRow
-from uncloak.warehouse.scores.report_figures import ReportFigures
+from uncloak.warehouse.scores.report_figures import RANKED_DAYS, ReportFigures
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
 
 PREVALENCES = (0.01, 0.05)
+FEWEST_VALIDATION_POSTS = 200
+"""With fewer, a single false flag moves the expected precision by tens of points."""
 
 
 def write_report(settings: Settings, run: RunRow | None = None) -> Path:
@@ -41,10 +45,18 @@ def _render(settings: Settings, now: datetime, run: RunRow | None) -> str:
     environment = Environment(
         loader=PackageLoader("uncloak.tasks.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"number": "{:,}".format, "percent": "{:.1%}".format, "segments": segments}
+    environment.filters |= {
+        "number": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "segments": segments,
+        "offending_words": offending_words,
+        "local": lambda time: f"{time.astimezone(settings.zone):%Y-%m-%d %H:%M}",
+    }
+    environment.tests["web_address"] = is_web_address
     return environment.get_template("report.html").render(
         now=now,
         figures=figures,
+        ranked_days=RANKED_DAYS,
         proposals=pending_proposals(warehouse).to_dicts(),
         models=list(_models(settings, figures)),
     )
@@ -64,14 +76,26 @@ def _models(settings: Settings, figures: ReportFigures) -> Iterator[dict[str, An
 def _model(champion: Version, registry: Registry, figures: ReportFigures) -> dict[str, Any]:
     tags, challenger = registry.tags(champion), registry.find(f"{champion.name}@{CHALLENGER}")
     waiting = challenger is not None and challenger.number > champion.number
+    validated_on = _validation_posts(champion, registry)
     return {
         "version": champion,
         "calibration": tags.get(CALIBRATION),
         "expected": {} if champion.reads_bio else expected_precision(registry.metrics(champion)),
+        "validated_on": validated_on,
+        "too_few": validated_on is not None and validated_on < FEWEST_VALIDATION_POSTS,
         "change": figures.change(champion.name, champion.number),
         "promotion": tags.get(PROMOTION),
         "challenger": (challenger, registry.tags(challenger).get(PROMOTION)) if challenger and waiting else None,
     }
+
+
+def _validation_posts(version: Version, registry: Registry) -> int | None:
+    """How many posts a version was validated on, if its MLflow run says."""
+    run_id = registry.client.get_model_version(version.name, str(version.number)).run_id
+    for used in registry.client.get_run(run_id).inputs.dataset_inputs if run_id else ():
+        if any(tag.value == "validation" for tag in used.tags):
+            return json.loads(used.dataset.profile)["num_rows"]
+    return None
 
 
 def expected_precision(metrics: Mapping[str, float]) -> dict[float, float]:

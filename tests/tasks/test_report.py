@@ -9,11 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support.stored import deliver, score
+from support.releases import unpack
+from support.stored import deliver, no_grace, score  # noqa: F401
+from uncloak.tasks.forget import forget
 from uncloak.tasks.report.highlight import segments
 from uncloak.tasks.report.render import expected_precision, write_report
+from uncloak.warehouse.crawl.tombstones import remove_rows
 from uncloak.warehouse.current import current_verdicts, record_champions
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
+from uncloak.warehouse.review.import_sheet import review_post
 from uncloak.warehouse.scores.recent_verdicts import KEY, Recent
 from uncloak.warehouse.scores.report_figures import ReportFigures
 
@@ -45,15 +49,21 @@ def place(text, start, end, **more):
     return {"start": start, "end": end, "text": text[start:end], **more}
 
 
+def marked(text, spans, hits=None):
+    spans = [{"score": None} | span for span in spans]
+    return {"text": text, "spans": spans, "lexicon_hits": hits, "quads": None, "quoted": None, "review_words": None}
+
+
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.attributes, self.text = set(), {}, ""
+        self.tags, self.attributes, self.links, self.text = set(), {}, [], ""
         self.feed(path.read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.attributes |= attributes
+        self.links += [value for name, value in attributes if name == "href"]
 
     def handle_data(self, text):
         self.text += text
@@ -92,7 +102,7 @@ def test_kind_groups_and_quoted_parts_show_in_report_and_sheet(warehouse, settin
     }
     score(warehouse, "zh-hate", 1, rows)
     worst, _, quoting = Page(write_report(settings)).text.partition("Worst posts")[2].partition("Quoted abuse")
-    assert [word in worst for word in ("group attack", "Region", "别这样")] == [True, True, False]
+    assert [word in worst for word in ("Attacks on groups", "Region", "别这样")] == [True, True, False]
     assert texts["answer"] in quoting
     assert texts["repost"] in quoting
     assert ReportFigures(warehouse, settings.zone).languages()[0]["flagged"] == 1
@@ -131,10 +141,10 @@ def test_the_figures_are_of_the_new_posts_and_their_champions(warehouse, setting
 
     figures = ReportFigures(warehouse, settings.zone)
     assert figures.languages() == [
-        {"lang": "zh", "posts": 4, "flagged": 2, "rate": 0.5, "rate_before": 1, "drift": None}
+        {"lang": "zh", "posts": 4, "flagged": 2, "rate": 0.5, "rate_before": 1, "drift": None, "earlier": 1}
     ]
-    assert figures.unscored == 1
-    assert [(row["text"], row["copies"], row["model"]) for row in figures.worst()] == [(text, 2, "zh-hate")]
+    assert figures.unscored() == [{"status": "unsupported_language", "lang": "zh", "posts": 1}]
+    assert [(row["text"], row["copies"], row["model"]) for row in dict(figures.worst())[None]] == [(text, 2, "zh-hate")]
     assert figures.groups() == [{"group": "Region", "posts": 2}]
     assert figures.disguises() == [
         {"disguise": "homophone", "posts": 2, "examples": [{"lang": "zh", "text": "河男", "term": "河南"}]}
@@ -160,7 +170,7 @@ def test_overlapping_marks_cover_their_own_characters(text, data):
         st.tuples(*[st.integers(0, len(text))] * 2).map(lambda ends: place(text, *sorted(ends))), max_size=3
     )
     spans, hits = data.draw(places), data.draw(places)
-    cut = segments({"text": text, "spans": spans, "lexicon_hits": hits, "quads": None, "quoted": None})
+    cut = segments(marked(text, spans, hits))
     assert "".join(segment.text for segment in cut) == text
     marks = [segment.marks for segment in cut for _ in segment.text]
     for mark, given_places in (("offence", spans), ("hit", hits)):
@@ -168,12 +178,108 @@ def test_overlapping_marks_cover_their_own_characters(text, data):
         assert {at for at, found in enumerate(marks) if mark in found} == covered
 
 
-def test_a_long_post_is_shown_around_its_first_mark():
-    text = "a" * 5000 + "ngu" + "b" * 5000
-    cut = segments(
-        {"text": text, "spans": [place(text, 5000, 5003)], "lexicon_hits": None, "quads": None, "quoted": None}
-    )
-    assert [segment.text[:3] for segment in cut] == ["…", "aaa", "ngu", "bbb", "…"]
+def test_a_long_post_is_shown_around_its_worst_marks():
+    text = "".join(f"{word:.<1000}" for word in ("mild1", "mild2", "mild3", "mild4", "worst"))
+    spans = [place(text, start, start + 5, score=0.5 + start / 10_000) for start in range(0, 5000, 1000)]
+    shown = [segment.text for segment in segments(marked(text, spans)) if segment.text.strip(".")]
+    assert shown == ["…", "mild3", "…", "mild4", "…", "worst", "…"]
+
+
+@given(st.lists(st.integers(0, 495), min_size=1, max_size=3))
+def test_excerpts_that_overlap_repeat_nothing(starts):
+    text = "".join(map(chr, range(0x4E00, 0x4E00 + 500)))
+    cut = segments(marked(text, [place(text, start, start + 5) for start in starts]))
+    shown = "".join(segment.text for segment in cut)
+    assert all(part in text for part in shown.split("…"))
+    assert all(shown.count(text[start : start + 5]) == 1 for start in starts)
+
+
+def test_the_worst_posts_come_by_kind_with_reason_time_and_link(warehouse, settings, tmp_path):
+    rows = """id,text,created_at,url
+swears,我操,,javascript:alert(1)
+insults,你是废物,,//example.org/2
+attacks,河南人滚,,data:text/html;a
+threatens,弄死你,2026-03-01T08:30:00Z,"https://example.org/?a=1&b=2"
+cleared,废物利用,,https://example.org/5
+missed,你个蛙呆,,
+"""
+    deliver(warehouse, tmp_path / "crawl.csv", rows, lang="zh")
+    verdicts = {
+        "swears": said(0.99, kind="swearing"),
+        "insults": said(0.9, kind="insult", spans=[place("你是废物", 2, 4, score=0.9)]),
+        "attacks": said(0.8, kind="group_attack"),
+        "threatens": said(0.6, kind="threat"),
+        "cleared": said(0.99, kind="threat", groups=["Racism"]),
+        "missed": said(0.1),
+    }
+    score(warehouse, "zh-hate", 1, verdicts)
+    review_post(warehouse, "cleared", None, {"verdict": "harmless"})
+    cells = {"verdict": "hateful", "kind": "insult", "words": "蛙呆", "groups": "Sexism", "reviewer": "an"}
+    review_post(warehouse, "missed", None, cells)
+    page = Page(write_report(settings))
+    order = "Threats 弄死你 2026-03-01.08:30 Attacks 河南人滚 "
+    order += "Insults 你个蛙呆 hateful.by.an 蛙呆 你是废物 废物 Swearing 我操"
+    assert re.search(order.replace(" ", ".*"), page.text, re.DOTALL)
+    assert "废物利用" not in page.text
+    assert page.links == ["https://example.org/?a=1&b=2"]
+    assert ReportFigures(warehouse, settings.zone).groups() == [{"group": "Sexism", "posts": 1}]
+
+
+def test_a_review_is_in_the_report_at_once(warehouse, settings, tmp_path, uncloak):
+    crawl(warehouse, tmp_path, {"1": "废物利用"})
+    score(warehouse, "zh-hate", 1, {"1": said(0.9)})
+    assert "废物利用" in Page(write_report(settings)).text
+    uncloak("review", "set", "1", "harmless")
+    assert "废物利用" not in Page(settings.home.reports / "latest.html").text
+
+
+def test_threads_and_accounts_are_ranked_with_allowance_for_small_counts(warehouse, settings, tmp_path):
+    counts = {"tiny": (2, 2), "pile-on": (15, 25), "large": (20, 200), "single": (1, 1)}
+    posts = [(f"{name}{n}", name, n < flags) for name, (flags, size) in counts.items() for n in range(size)]
+    rows = "".join(f"{post},帖{post},{name},by-{name}\n" for post, name, _ in posts)
+    deliver(warehouse, tmp_path / "a.csv", f"id,text,thread,author\n{rows}", lang="zh")
+    surest = {"pile-on": 0.9}  # So the other accounts are named in the ranking alone.
+    score(warehouse, "zh-hate", 1, {post: said(flag * surest.get(name, 0.6)) for post, name, flag in posts})
+    ranked = ReportFigures(warehouse, settings.zone).ranking("thread")
+    assert [(row["thread"], row["flags"], row["posts"]) for row in ranked] == [
+        ("pile-on", 15, 25),
+        ("tiny", 2, 2),
+        ("large", 20, 200),
+    ]
+
+    assert Page(report := write_report(settings)).text.count("by-tiny") == 1
+    forget([], settings, [(None, "by-single")])
+    assert report.exists()
+    with warehouse.lock():
+        remove_rows(warehouse, pl.DataFrame({"source": "default", "post_id": ["tiny0", "tiny1"]}))  # They expired.
+    forget([], settings, [(None, "by-tiny")])
+    assert not report.exists()
+
+
+def test_the_report_accounts_for_what_it_leaves_out(warehouse, settings, tmp_path):
+    rows = "id,text,created_at\nold,旧帖,2020-01-01\nlate,新帖,\nnone,hi,\n1.79E+18,a,\n"
+    deliver(warehouse, tmp_path / "a.csv", rows, lang="zh")
+    deliver(warehouse, tmp_path / "b.csv", "id,text\nnew,帖\n1.78E+18,a\n1.77E+18,a\n", lang="zh")
+    crown(warehouse, ("vi-spans", 1), ("zh-hate", 1))
+    score(warehouse, "vi-spans", 1, {"late": {"status": "unsupported_language"} | YESTERDAY})
+    scores = dict.fromkeys(("old", "late", "new"), said(0.1)) | {"none": {"status": "unsupported_language"}}
+    score(warehouse, "zh-hate", 1, scores)
+    text = Page(write_report(settings)).text
+    assert "viewBox" not in (settings.home.reports / "latest.html").read_text("utf-8")  # It shrinks labels on a phone.
+    assert "Posts scored3" in text
+    assert "no history yet" in text
+    assert "Not drawn: 1 of the new posts" in text
+    assert "No model reads their language" in text
+    assert text.count("the id was rounded") == 1
+    assert "b.csv, from line 3, of 2 files" in text
+
+
+def test_a_few_validation_posts_give_no_expected_precision(settings, monkeypatch):
+    unpack("0.3.1", settings.home.root)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "")
+    text = Page(write_report(settings)).text
+    assert re.search(r"Expected precision: unknown\. It was validated on only \d+ posts", text)
+    assert "of posts are hateful" not in text
 
 
 def test_expected_precision_follows_from_validation_figures():

@@ -1,27 +1,34 @@
 """The figures of the report."""
 
 from datetime import UTC, date, datetime, time, timedelta
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
 from uncloak.warehouse.scores.nights import ended_runs, last
-from uncloak.warehouse.scores.recent_verdicts import DAYS, KEY, Recent
+from uncloak.warehouse.scores.recent_verdicts import DAYS, GRAVITY, KEY, Recent
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.crawl import REJECTS
+from uncloak.warehouse.tables.review import HATEFUL
 from uncloak.warehouse.tables.scores import CHAMPIONS
 
 WORST = 10
 LISTED = 8
 DRIFT_POSTS = 200
 NEW_CHAMPION = timedelta(days=7)
+RANKED_DAYS = 7
+ORDINARY_POSTS = 10
+"""A thread or an account is ranked as if it had so many more posts, flagged at the rate of the whole crawl."""
+FEWEST_FLAGS = 2
+"""One flag may be the model's mistake, so it names no thread or account."""
 
 Row = dict[str, Any]
 
 _LANG, _SCORE, _FLAGGED = pl.col("lang").cast(pl.String), pl.col("score"), pl.col("flagged")
 _COUNTS = {"posts": pl.len(), "flagged": _FLAGGED.sum(), "rate": _FLAGGED.mean()}
+_CERTAINTY = pl.when(pl.col("review") == HATEFUL).then(1.0).otherwise(_SCORE).alias("certainty")
 
 
 class ReportFigures:
@@ -37,10 +44,8 @@ class ReportFigures:
         self.day: date = latest.astimezone(zone).date()
         self._start = datetime.combine(self.day, time(), zone).astimezone(UTC)
         self._is_new = pl.col("arrived") >= self._start
-        self._scored = verdicts.lazy().filter(_SCORE.is_not_null())
+        self._scored = verdicts.lazy().filter(_FLAGGED.is_not_null())
         self._new = self._scored.filter(self._is_new)
-        self.unscored = len(verdicts.filter(self._is_new, _SCORE.is_null()))
-        """New posts that are empty, or in no champion's language."""
         ended = ended_runs(warehouse)
         self.run = run or last(ended)
         """The last run."""
@@ -53,37 +58,63 @@ class ReportFigures:
         before = self._scored.filter(~self._is_new).group_by("lang").agg(rate_before=_FLAGGED.mean())
         new = self._new.group_by("lang").agg(**_COUNTS).join(before, on="lang", how="left")
         rows = new.with_columns(_LANG).sort("posts", "lang", descending=True).collect().to_dicts()
-        return [row | {"drift": self._drift(row["lang"])} for row in rows]
+        return [row | self._drift(row["lang"]) for row in rows]
 
-    def trend(self) -> list[Row]:
-        """A row for each day of posting, from the first to the last that has posts, for at most `DAYS` days."""
+    def unscored(self) -> list[Row]:
+        """The new posts without a verdict, by status and language."""
+        posts = self._recent.verdicts.filter(self._is_new, _FLAGGED.is_null())
+        counts = posts.group_by(pl.col("status").cast(pl.String), _LANG).agg(posts=pl.len())
+        return counts.sort("posts", "status", "lang", descending=True).to_dicts()
+
+    def trend(self) -> tuple[list[Row], int]:
+        """A row for each of the last `DAYS` days of posting, and the number of new posts that were written earlier."""
         day = pl.col("posted").dt.convert_time_zone(self._zone.key).dt.date()
-        days = self._scored.group_by(day=day).agg(**_COUNTS).collect(engine="streaming")
+        days = self._scored.group_by(day=day).agg(**_COUNTS, new=self._is_new.sum()).collect(engine="streaming")
         if days.is_empty():
-            return []
-        days = days.filter(pl.col("day") > pl.col("day").max() - timedelta(days=DAYS))
-        calendar = days.select(day=pl.date_range(pl.col("day").min(), pl.col("day").max()))
-        return (
-            calendar.join(days, on="day", how="left").with_columns(pl.col("posts").fill_null(0)).sort("day").to_dicts()
-        )
+            return [], 0
+        shown = days.filter(pl.col("day") > pl.col("day").max() - timedelta(days=DAYS))
+        calendar = shown.select(day=pl.date_range(pl.col("day").min(), pl.col("day").max()))
+        rows = calendar.join(shown, on="day", how="left").with_columns(pl.col("posts").fill_null(0)).sort("day")
+        return rows.to_dicts(), int(days["new"].sum() - shown["new"].sum())
 
-    def worst(self) -> list[Row]:
-        """Each language's flagged new posts, by score."""
-        return self._highest(self._new.filter(_FLAGGED), "score")
+    def worst(self) -> list[tuple[str | None, list[Row]]]:
+        """The surest flagged new posts of each kind of abuse, the gravest kind first and those of no kind last."""
+        posts = self._highest(self._new.filter(_FLAGGED).with_columns(_CERTAINTY), "certainty")
+        kinds = posts.sort(GRAVITY, nulls_last=True, maintain_order=True).partition_by("kind")
+        return [(rows["kind"][0], rows.to_dicts()) for rows in kinds]
 
     def quoting(self) -> list[Row]:
-        """Each language's new posts that are not flagged themselves, but quote something that is."""
-        posts = self._recent.verdicts.lazy().filter(self._is_new, _FLAGGED.ne_missing(True))
-        return self._highest(posts.drop_nulls("quoted_score"), "quoted_score")
+        """The unreviewed new posts that are not flagged themselves, but quote something that is."""
+        posts = self._recent.verdicts.lazy().filter(self._is_new, _FLAGGED.ne_missing(True), pl.col("review").is_null())
+        return self._highest(posts.drop_nulls("quoted_score").with_columns(kind=pl.lit("")), "quoted_score").to_dicts()
+
+    def ranking(self, column: Literal["thread", "author"]) -> list[Row]:
+        """The threads or the accounts with most abuse in the last `RANKED_DAYS` days, each beside its worst post."""
+        posts = self._scored.filter(pl.col("arrived") >= self._start - timedelta(days=RANKED_DAYS - 1))
+        usual = posts.select(_FLAGGED.mean()).collect().item() or 0
+        names = self._recent.posts.drop_nulls(column).select(KEY, name=pl.struct("source", column).hash())
+        named = posts.join(names.unique("key").collect(engine="streaming").lazy(), on="key")
+        flags = named.filter(_FLAGGED).sort(GRAVITY, -_CERTAINTY, "key", nulls_last=True)
+        counts = named.group_by("name").agg(posts=pl.len(), flags=_FLAGGED.sum(), new=(_FLAGGED & self._is_new).sum())
+        top = (
+            counts.filter(pl.col("flags") >= FEWEST_FLAGS)
+            .with_columns(share=(pl.col("flags") + ORDINARY_POSTS * usual) / (pl.col("posts") + ORDINARY_POSTS))
+            .join(flags.unique("name", keep="first").select("name", "key"), on="name")
+            .sort("share", "flags", "key", descending=True)
+            .head(WORST)
+            .collect()
+        )
+        return self._recent.in_full(top).to_dicts() if len(top) else []
 
     def groups(self) -> list[Row]:
-        """Whom the flagged new posts are aimed at: by the models, their quadruples and the terms that they use."""
-        rows = self._rows_of(self._new.filter(_FLAGGED))
+        """Whom the flagged new posts attack: by a moderator, or else by the models, their quadruples and terms."""
+        flagged = self._new.filter(_FLAGGED)
+        rows = self._rows_of(flagged.filter(pl.col("review_groups").is_null()))
         named = pl.concat(
             rows.select("key", group=column).explode("group").select("key", group=pl.col("group").struct.field(field))
             for column, field in (("quads", "groups"), ("lexicon_hits", "categories"))
         )
-        named = pl.concat([named, rows.select("key", group="groups")])
+        named = pl.concat([named, rows.select("key", group="groups"), flagged.select("key", group="review_groups")])
         counts = named.explode("group").drop_nulls().group_by("group").agg(posts=pl.col("key").n_unique())
         return counts.sort("posts", "group", descending=True).collect(engine="streaming").to_dicts()
 
@@ -99,13 +130,18 @@ class ReportFigures:
         return rows.collect(engine="streaming").to_dicts()
 
     def rejects(self) -> list[Row]:
-        """The rejected rows by file and reason, since the day began."""
+        """The rejected rows by reason, since the day began, with the file that has most of them."""
         runs = self._recent.runs.filter(pl.col("began") >= self._start)["run_id"].implode()
         rows = self._warehouse.scan(REJECTS).filter(
             (pl.col("ingested_at") >= self._start) | pl.col("run_id").is_in(runs)
         )
-        counts = rows.group_by("file", "reason").agg(rows=pl.len(), line=pl.col("line").min())
-        listed = counts.with_columns(total=pl.col("rows").sum()).sort("rows", "file", descending=True).head(LISTED)
+        by_file = rows.group_by("file", "reason").agg(rows=pl.len(), line=pl.col("line").min())
+        counts = (
+            by_file.sort("rows", "file", descending=True)
+            .group_by("reason")
+            .agg(pl.col("rows").sum(), pl.col("file", "line").first(), files=pl.len())
+        )
+        listed = counts.with_columns(total=pl.col("rows").sum()).sort("rows", "reason", descending=True).head(LISTED)
         return listed.collect(engine="streaming").to_dicts()
 
     def change(self, model: str, version: int) -> Row | None:
@@ -125,22 +161,30 @@ class ReportFigures:
         )
         return counts.collect(engine="streaming").row(0, named=True) | {"old": move["old"]}
 
-    def _highest(self, posts: pl.LazyFrame, by: str) -> list[Row]:
-        """The top `WORST` of each language, in full. A text appears once, with its number of copies."""
+    def _highest(self, posts: pl.LazyFrame, by: str) -> pl.DataFrame:
+        """The top `WORST` of each kind, in full. A text appears once, with its number of copies.
+
+        Languages take turns, since their models' scores cannot be compared.
+        """
         texts = posts.with_columns(copies=pl.len().over("text_key"))
         ranked = texts.sort(by, "key", descending=True).unique("text_key", keep="first", maintain_order=True)
-        return self._recent.in_full(ranked.filter(pl.int_range(pl.len()).over("lang") < WORST).collect()).to_dicts()
+        place = pl.int_range(pl.len())
+        in_turns = ranked.sort(place.over("kind", "lang"), maintain_order=True)
+        return self._recent.in_full(in_turns.filter(place.over("kind") < WORST).collect())
 
     def _rows_of(self, posts: pl.LazyFrame) -> pl.LazyFrame:
         rows = self._recent.champions_scores().filter(pl.col("scored_at") >= self._start).with_columns(KEY)
         return rows.join(posts.select("key"), on="key", how="semi")
 
-    def _drift(self, lang: str) -> float | None:
-        """The population stability index of the new scores, over the deciles of the same champions' earlier ones."""
-        posts = self._scored.filter(pl.col("lang") == lang, "by_champion")
+    def _drift(self, lang: str) -> Row:
+        """The population stability index of the new scores, over the deciles of the same champions' earlier ones.
+
+        It is `drift`, or None if either is too few. `earlier` counts the earlier ones.
+        """
+        posts = self._scored.filter(pl.col("lang") == lang, "by_champion").drop_nulls("score")
         new, old = (posts.filter(part).select(_SCORE).collect().to_numpy() for part in (self._is_new, ~self._is_new))
         if min(len(new), len(old)) < DRIFT_POSTS:
-            return None
+            return {"drift": None, "earlier": len(old)}
         edges = [-1, *np.unique(np.quantile(old, np.arange(1, 10) / 10)), 2]
         now, then = ((np.histogram(scores, edges)[0] + 0.5) / len(scores) for scores in (new, old))
-        return float(((now - then) * np.log(now / then)).sum())
+        return {"drift": float(((now - then) * np.log(now / then)).sum()), "earlier": len(old)}
