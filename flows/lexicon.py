@@ -67,7 +67,8 @@ def apply_lexicon(name: str | None = None) -> list[Registered]:
 
     Nothing is trained. The version is measured anew, and passes the promotion check like any other.
     """
-    settings, registered = Settings.from_env(), []
+    settings = Settings.from_env()
+    registered = []
     draft = settings.home.jobs / "lexicon"
     with waiting_lock(draft.with_suffix(".lock")):
         for version, bundle in _models(settings, name):
@@ -82,7 +83,7 @@ def apply_lexicon(name: str | None = None) -> list[Registered]:
 
 
 def _models(settings: Settings, name: str | None) -> list[tuple[Version, Bundle]]:
-    """A model of reclaimed use is left out: its lexicon says which slurs it was taught."""
+    """The chosen versions with their bundles, but for reclaim models, whose lexicon says which slurs they learned."""
     registry = Registry(settings)
     versions = registry.select(name)
     bundles = (Bundle(registry.bundle_folder(version)) for version in versions)

@@ -32,22 +32,23 @@ def _score(args: argparse.Namespace, hardware: Hardware) -> object:
     job, bundle = Job(args.job), Bundle(args.bundle)
     if job.lineage.fingerprints["features"] != bundle.manifest.lineage.fingerprints["features"]:
         raise UncloakError(f"The features in {args.job} are not those that {args.bundle} was trained with.")
-    side = job.dataset(args.split)
-    if not side.posts:
+    dataset = job.dataset(args.split)
+    if not dataset.posts:
         raise UncloakError(f"{args.job} has no {args.split} posts.")
-    predictions = [decision.annotation for decision in bundle.cascade(hardware)(side.texts, side.features)]
-    rows = [{"text": text, **prediction.to_row()} for text, prediction in zip(side.texts, predictions, strict=True)]
+    predictions = [decision.annotation for decision in bundle.cascade(hardware)(dataset.texts, dataset.features)]
+    rows = [{"text": text, **prediction.to_row()} for text, prediction in zip(dataset.texts, predictions, strict=True)]
     with atomic(args.out) as draft:
         pq.write_table(pa.Table.from_pylist(rows, PREDICTIONS), draft)
-    return measure(bundle.recipe.output, side.examples, predictions, bundle.manifest.thresholds.post)
+    return measure(bundle.recipe.output, dataset.examples, predictions, bundle.manifest.thresholds.post)
 
 
 def main() -> None:
+    """Run the command that the arguments name, and print its metrics as JSON."""
     parser = argparse.ArgumentParser("python -m uncloak.models", description=__doc__)
     commands = parser.add_subparsers(required=True)
     training = commands.add_parser("train", help="train a job, or resume it, and write a bundle")
     training.add_argument("--backbone", help="a local copy of the recipe's backbone")
-    scoring = commands.add_parser("score", help="write a bundle's predictions for one side of its job")
+    scoring = commands.add_parser("score", help="write a bundle's predictions for one split of its job")
     scoring.add_argument("--bundle", type=Path, required=True)
     scoring.add_argument("--split", choices=SPLIT_NAMES, default="validation")
     for command, run in ((training, _train), (scoring, _score)):

@@ -45,17 +45,21 @@ class Dataset:
 
     @property
     def examples(self) -> list[Example]:
+        """The texts with their gold annotations."""
         return [post.example for post in self.posts]
 
     @property
     def texts(self) -> list[str]:
+        """The texts alone."""
         return [post.example.text for post in self.posts]
 
     @property
     def origins(self) -> list[int | None]:
+        """For each text, the number of the labelled post that it was made from, if there is one."""
         return [post.origin for post in self.posts]
 
     def where(self, wanted: Callable[[ExtraText], bool]) -> "Dataset":
+        """The texts that are `wanted`, with their features."""
         chosen = [place for place, post in enumerate(self.posts) if wanted(post)]
         return Dataset([self.posts[place] for place in chosen], self.features.take(chosen))
 
@@ -66,6 +70,8 @@ class Dataset:
 
 
 class Job:
+    """The places in a job's folder, and the data that they hold."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.description = folder / "job.json"
@@ -81,6 +87,7 @@ class Job:
         self.checkpoints = folder / "checkpoints"
 
     def describe(self, recipe: Recipe, lineage: Lineage) -> None:
+        """Write the job's recipe and lineage."""
         self.description.write_text(json.dumps({"recipe": asdict(recipe), "lineage": asdict(lineage)}, indent=2))
 
     @cached_property
@@ -93,10 +100,12 @@ class Job:
 
     @property
     def recipe(self) -> Recipe:
+        """The recipe to train."""
         return recipe_from(self._described["recipe"])
 
     @property
     def lineage(self) -> Lineage:
+        """Where the job's data came from."""
         return Lineage(**self._described["lineage"])
 
     @cached_property
@@ -105,31 +114,32 @@ class Job:
         return Dataset(posts, Features.read(self.features, read_glyphs(FeaturizerFiles(self.featurizer).glyphs)))
 
     @cached_property
-    def _variants(self) -> Dataset:
-        side = self._labelled.where(lambda _: False)
+    def _extra_texts(self) -> Dataset:
+        dataset = Dataset([], self._labelled.features.take([]))
         for texts, features in ((self.variants, self.variant_features), (self.unlabelled, self.unlabelled_features)):
             if texts.exists():
-                side += Dataset(read_extra_texts(texts), Features.read(features, {}))
-        return side
+                dataset += Dataset(read_extra_texts(texts), Features.read(features, {}))
+        return dataset
 
     def dataset(self, split: Split) -> Dataset:
+        """The labelled posts of one split."""
         return self._labelled.where(lambda post: post.example.split == split)
 
     def copies(self, split: Split | None, by_others: bool = False) -> Dataset:
-        """Our own disguised copies of a side, and if asked those that others wrote. None has the unlabelled texts."""
+        """Our disguised copies of a split, and if asked those that others wrote. None gives the unlabelled texts."""
         ours = {example.corpus for example in self._labelled.examples}
         anyones = by_others or split is None
-        return self._variants.where(
+        return self._extra_texts.where(
             lambda post: post.example.split == split and (anyones or post.example.corpus in ours)
         )
 
     def proxy_dataset(self, split: Split) -> Dataset:
-        """The side's posts that have a proxy label, with that as their gold."""
+        """The split's posts that have a proxy label, with that as their gold."""
         labels = dict(enumerate(json.loads(self.proxy.read_bytes())))
-        side = self.dataset(split).where(lambda post: labels[post.origin or 0] is not None)
-        if not side.posts:
+        dataset = self.dataset(split).where(lambda post: labels[post.origin or 0] is not None)
+        if not dataset.posts:
             raise UncloakError(f"No {split} post has a proxy label.")
         posts = [
-            p._replace(example=replace(p.example, gold=Annotation(float(labels[p.origin or 0])))) for p in side.posts
+            p._replace(example=replace(p.example, gold=Annotation(float(labels[p.origin or 0])))) for p in dataset.posts
         ]
-        return Dataset(posts, side.features)
+        return Dataset(posts, dataset.features)

@@ -14,9 +14,11 @@ def fingerprint(*parts: object) -> str:
 
 
 def text_fingerprint(text: str) -> str:
+    """The fingerprint of a string."""
     return hashlib.sha256(text.encode()).hexdigest()[:LENGTH]
 
 
 def file_sha256(path: Path) -> str:
+    """The whole SHA-256 of a file, in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

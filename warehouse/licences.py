@@ -8,4 +8,5 @@ NON_COMMERCIAL = ("CC-BY-NC-4.0", "CC-BY-NC-ND-4.0", "none stated")
 
 
 def strictest(licences: Iterable[str]) -> str:
+    """The licence that allows least."""
     return max(licences, key=(*PERMISSIVE, *NON_COMMERCIAL).index)

@@ -41,7 +41,7 @@ def refresh(
     name: OneModel = None,
     define: Annotated[bool, Option("--define", help="Have the LLM suggest categories and definitions.")] = False,
 ) -> None:
-    """Mine the scored crawl for new terms and variants."""
+    """Mine the scored crawl for new terms and spellings."""
     settings = start()
     from uncloak.flows.lexicon import refresh_lexicon
     from uncloak.warehouse.review.term_proposals import pending_proposals
@@ -49,7 +49,8 @@ def refresh(
 
     refresh_lexicon(name=name, define=define)
     pending = len(pending_proposals(Warehouse(settings.home)))
-    print(f"{pending:,} proposals await review." + " Next: uncloak lexicon review terms.xlsx" * bool(pending))
+    next_step = " Next: uncloak lexicon review terms.xlsx" if pending else ""
+    print(f"{pending:,} proposals await review.{next_step}")
 
 
 @app.command()
@@ -84,7 +85,8 @@ def _apply(name: str | None) -> None:
     from uncloak.flows.commands.display import show_registered
     from uncloak.flows.lexicon import apply_lexicon
 
-    for registered in (versions := apply_lexicon(name)):
+    versions = apply_lexicon(name)
+    for registered in versions:
         show_registered(registered)
     if not versions:
         print("No champion's lexicon changes.")
@@ -103,5 +105,6 @@ def diff(
 
     if old and old.lower().endswith(".parquet") and not new:
         raise UncloakError("Give a second lexicon to compare this file with.")
-    for before, after in [(old, new)] if old and new else latest_changes(old, settings):
+    pairs = [(old, new)] if old and new else latest_changes(old, settings)
+    for before, after in pairs:
         show_difference(f"{before} to {after}", find_lexicon(before, settings), find_lexicon(after, settings))

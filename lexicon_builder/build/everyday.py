@@ -25,7 +25,8 @@ def everyday_words(
     for (_, hateful), hits in zip(posts, Matcher(lexicon, shapes).hits([text for text, _ in posts]), strict=True):
         stretches = {term_of(hit.text) for hit in hits if hit.disguise} - {hit.term for hit in hits}
         total.update(stretches)
-        harmless.update(() if hateful else stretches)
+        if not hateful:
+            harmless.update(stretches)
     return [
         Entry(term, "everyday", lang, source, licence, hateful_count=total[term] - count, total_count=total[term])
         for term, count in sorted(harmless.items())

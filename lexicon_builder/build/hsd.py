@@ -1,4 +1,4 @@
-"""The hated speech dictionary (ViHateOff, section 2.1), with counts."""
+"""The HSD (ViHateOff's hated speech dictionary, section 2.1): the lexicon that is counted from gold spans."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,10 +20,10 @@ def hated_speech_dictionary(train: Sequence[Example], lang: str, source: str, li
         total: Counter[str] = Counter()
         hateful: Counter[str] = Counter()
         for example, post in zip(train, posts, strict=True):
-            for unit in SEGMENTERS[form](post.text):
-                term = term_of(post.text[slice(*unit)])
+            for start, end in SEGMENTERS[form](post.text):
+                term = term_of(post.text[start:end])
                 total[term] += 1
-                hateful[term] += inside(post.original(*unit), example.gold.spans or ())
+                hateful[term] += inside(post.original(start, end), example.gold.spans or ())
         entries += [
             Entry(term, form, lang, source, licence, hateful_count=count, total_count=total[term])
             for term, count in hateful.most_common()

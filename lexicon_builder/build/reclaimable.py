@@ -15,5 +15,8 @@ def reclaimable_terms(train: Sequence[Example], lang: str, source: str, licence:
         codes = {example.lang or lang for example in train}
         terms = {(term, code) for code in codes for term in language(code).reclaimable}
         source, licence = "uncloak", OWN
-    terms |= {(plural(term), code) for term, code in terms if (plural := language(code).plural) and term[-1:] != "s"}
+    for term, code in list(terms):
+        plural = language(code).plural
+        if plural and not term.endswith("s"):
+            terms.add((plural(term), code))
     return [Entry(term, "phrase", code, source, licence, ("LGBTQ",)) for term, code in sorted(terms)]

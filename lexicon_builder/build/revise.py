@@ -7,7 +7,7 @@ from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 
 TERM_FORMS = ("phrase", "syllable", "word", "allowed")
-"""The other forms are the matcher's own notes."""
+"""The forms of entry that are terms. The others are the matcher's own notes."""
 
 
 def revised(lexicon: Sequence[Entry], lang: str, accepted: Iterable[Entry], rejected: Collection[str]) -> list[Entry]:
@@ -29,14 +29,18 @@ def revised(lexicon: Sequence[Entry], lang: str, accepted: Iterable[Entry], reje
 
 @dataclass(frozen=True)
 class Difference:
+    """What changed from one lexicon to another."""
+
     added: list[Entry]
     removed: list[Entry]
     changed: list[tuple[Entry, Entry]]
-    """In categories or definition. Counts change with every training set, so they are passed over."""
+    """Old and new entries that differ in categories or definition. Counts change with every training set."""
 
 
 def difference(old: Iterable[Entry], new: Iterable[Entry]) -> Difference:
-    before, after = ({(e.form, e.term): e for e in entries if e.form in TERM_FORMS} for entries in (old, new))
+    """The terms that `new` adds to `old`, removes from it, or describes otherwise."""
+    before = {(entry.form, entry.term): entry for entry in old if entry.form in TERM_FORMS}
+    after = {(entry.form, entry.term): entry for entry in new if entry.form in TERM_FORMS}
     kept = ((before[key], after[key]) for key in sorted(before.keys() & after.keys()))
     return Difference(
         [after[key] for key in sorted(after.keys() - before.keys())],

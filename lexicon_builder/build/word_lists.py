@@ -76,7 +76,7 @@ def gazetteer_entries(lang: str) -> list[Entry]:
 
 
 def public_list(name: str, settings: Settings) -> list[Entry]:
-    """A public list. None says which of its terms have an everyday sense, so any of them may."""
+    """The entries of a public list. No list says which terms have an everyday sense, so any of them may."""
     lang, read = LISTS[name]
     return [
         Entry(
@@ -95,7 +95,7 @@ def public_list(name: str, settings: Settings) -> list[Entry]:
 
 
 def own_list(path: Path, lang: str) -> list[Entry]:
-    """A table with a `term` column, and optionally `categories`, `definition` and `lang`."""
+    """The entries of a table with a `term` column, and optionally `categories`, `definition` and `lang`."""
 
     def entry(values: Mapping[str, Any]) -> Entry:
         cells = {name: str(value).strip() for name, value in values.items() if value is not None}

@@ -95,11 +95,16 @@ def ask(questions: Sequence[Question], endpoint: Endpoint, settings: Settings) -
         raise UncloakError(f"{session.stopped}. The answers so far are kept, and the next run asks only for the rest.")
     for cause, count in session.failures.items():
         log.warning("%d questions went unanswered (%s); the next run asks them again", count, cause)
-    return Answered(
-        [question.parse(reply or "") for question, reply in zip(questions, stored, strict=True)],
-        {"refused": stored.count(_REFUSED), "unanswered": stored.count(None), "cached": len(distinct) - len(new)}
-        | {"requests": session.requests, "tokens": session.tokens, "usd": session.spent},
-    )
+    replies = [question.parse(reply or "") for question, reply in zip(questions, stored, strict=True)]
+    totals = {
+        "refused": stored.count(_REFUSED),
+        "unanswered": stored.count(None),
+        "cached": len(distinct) - len(new),
+        "requests": session.requests,
+        "tokens": session.tokens,
+        "usd": session.spent,
+    }
+    return Answered(replies, totals)
 
 
 class _Session:
@@ -197,7 +202,8 @@ class _Session:
         elif status in _FATAL:
             self.stopped = self.stopped or f"{self._endpoint.url} {_FATAL[status]}"
         wait = error.response.headers.get("retry-after", "")
-        raise _Failure(f"status {status}", status in (408, 429) or status >= 500, int(wait) if wait.isdecimal() else 0)
+        retry = status in (408, 429) or status >= 500
+        raise _Failure(f"status {status}", retry, pause=int(wait) if wait.isdecimal() else 0)
 
 
 def _request(question: Question, endpoint: Endpoint) -> dict[str, Any]:

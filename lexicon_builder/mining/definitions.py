@@ -15,14 +15,18 @@ from uncloak.warehouse.storage.store import Warehouse
 
 
 class Meaning(Reply):
+    """The category and the definition of a term."""
+
     category: Literal["LGBTQ", "Region", "Sexism", "Racism", "others", "none"]
     definition: Annotated[str, StringConstraints(min_length=1, max_length=300)]
 
 
 def define(proposals: pl.DataFrame, endpoint: Endpoint, settings: Settings) -> pl.DataFrame:
-    """A proposal whose question is refused or unanswered stays as it is."""
+    """The proposals with the LLM's suggestions. One whose question is refused or unanswered stays as it is."""
     asked = with_excerpts(proposals, Warehouse(settings.home)).select("term", language="lang", excerpts="excerpts")
-    questions = [Question(PROMPTS["slang"]["en"], data, data["term"], Meaning, 150) for data in asked.to_dicts()]
+    questions = [
+        Question(PROMPTS["slang"]["en"], data, data["term"], Meaning, max_tokens=150) for data in asked.to_dicts()
+    ]
     rows = proposals.to_dicts()
     for row, reply in zip(rows, ask(questions, endpoint, settings).replies, strict=True):
         if isinstance(reply, Meaning):

@@ -13,7 +13,7 @@ from uncloak.features.text.normalize import term_of
 LONGEST = 4
 FEWEST_POSTS = 4
 
-_PIECE = regex.compile(
+_STRETCH = regex.compile(
     r"(?P<han>\p{Han}+)"
     r"|(?P<spelled>[[\p{L}\p{N}]--\p{Han}]+(?:[.*]+\p{Latin}{1,2}\b)*|\p{Emoji_Presentation})"  # Also đ.m and l*n.
     r"|\S",
@@ -26,13 +26,16 @@ def units(text: str) -> list[str | None]:
     """A post's own words, each with the space before it. None stands for punctuation, and for the post's end."""
     text = term_of(current_markup().read(text).own.text)
     found: list[str | None] = []
-    for piece in _PIECE.finditer(text):
-        space = " " * (text[piece.start() - 1] == " ")
-        if piece["han"]:
-            first, *rest = words(piece[0])
-            found += [None] * len(space) + [first, *rest]  # Between Chinese words a space is a comma.
+    for match in _STRETCH.finditer(text):
+        after_space = text.endswith(" ", 0, match.start())
+        if match["han"]:
+            if after_space:  # Between Chinese words a space is a comma.
+                found.append(None)
+            found += words(match[0])
+        elif match["spelled"]:
+            found.append(f" {match[0]}" if after_space else match[0])
         else:
-            found.append(space + piece[0] if piece["spelled"] else None)
+            found.append(None)
     return [*found, None]
 
 
@@ -65,8 +68,8 @@ def _count_runs(stream: pl.DataFrame, size: int) -> pl.DataFrame:
         .drop_nulls("term")
         .filter(pl.len().over("term") >= FEWEST_POSTS)
         .with_columns(
-            pl.when(pl.col(side).is_null()).then(1).otherwise(pl.len().over("term", side)).alias(side)
-            for side in ("before", "after")
+            pl.when(pl.col(neighbour).is_null()).then(1).otherwise(pl.len().over("term", neighbour)).alias(neighbour)
+            for neighbour in ("before", "after")
         )
     )
     counted = runs.group_by("term").agg(

@@ -26,7 +26,9 @@ WEIGHTS = {
     "kinship": 0.6,  # Mean log count of the listed terms that have its characters.
     "sounds_listed": 2.0,
 }
-_MOST_NOVELTY, _MOST_RISE, _LONGEST_TERM = 6, 3, 40
+_MOST_NOVELTY = 6
+_MOST_RISE = 3
+_LONGEST_TERM = 40
 _TERM = pl.col("term")
 _PROPOSAL = ("term", "score", "variant_of", "posts", "flagged_posts", "recent_posts", "growth", "examples")
 
@@ -35,7 +37,7 @@ class Miner:
     """A ranker of the candidate terms and spellings in a sample of scored posts."""
 
     def __init__(self, posts: pl.DataFrame) -> None:
-        """`posts` has distinct texts in one language, with `score`, `flagged`, `recent` and `weight`.
+        """Mine `posts`: distinct texts in one language, with `score`, `flagged`, `recent` and `weight`.
 
         A post's weight is the number of the crawl's posts that it stands for. Results point to posts by position.
         """
@@ -69,9 +71,13 @@ class Miner:
         whole = islice(_without_fragments(ranked, self._candidates.filter(known)), NEW_TERMS)
         return ranked.filter(_TERM.is_in(list(whole))).select(_PROPOSAL)
 
-    def variants(self, spellings: Mapping[tuple[str, str], list[int]]) -> pl.DataFrame:
+    def spellings(self, seen_through: Mapping[tuple[str, str], list[int]]) -> pl.DataFrame:
         """The best of the disguises that the matcher saw through, given as the posts of each (spelling, term)."""
-        rows = [(*pair, posts) for pair, posts in sorted(spellings.items()) if len(posts) >= FEWEST_POSTS]
+        rows = [
+            (spelling, term, posts)
+            for (spelling, term), posts in sorted(seen_through.items())
+            if len(posts) >= FEWEST_POSTS
+        ]
         schema = pl.Schema({"term": pl.String(), "variant_of": pl.String(), "posts": pl.List(pl.UInt32)})
         seen = self._with_evidence(pl.DataFrame(rows, schema, orient="row").unique("term", keep="first"))
         score = pl.col("lift") + pl.col("rise") + pl.col("found").log()
@@ -114,7 +120,7 @@ class Miner:
 
 
 def _spread() -> pl.Expr:
-    """From the highest score to the lowest: a reviewer must see the harmless uses too."""
+    """The places of a term's example posts, from the highest score to the lowest: reviewers must see harmless uses."""
     return pl.int_range(EXAMPLES) * (pl.len() - 1) // (EXAMPLES - 1)
 
 

@@ -64,8 +64,8 @@ def mine_crawl(warehouse: Warehouse, lang: str, lexicon: Sequence[Entry]) -> pl.
     spellings, miner = _spellings(posts, settled), Miner(posts)
     new = miner.new_terms(groups, settled | {spelling for spelling, _ in spellings})
     plain = {spelling for spelling, term in spellings if spelling == term}
-    variants = miner.variants({pair: found for pair, found in spellings.items() if pair[0] not in plain})
-    proposals = pl.concat([new, variants])
+    disguised = {(spelling, term): found for (spelling, term), found in spellings.items() if spelling not in plain}
+    proposals = pl.concat([new, miner.spellings(disguised)])
     references = posts.select(POST).to_struct()
     return proposals.with_row_index("rank", 1).with_columns(
         lang=pl.lit(lang),
@@ -77,7 +77,7 @@ def mine_crawl(warehouse: Warehouse, lang: str, lexicon: Sequence[Entry]) -> pl.
 
 
 def _spellings(posts: pl.DataFrame, settled: Collection[str]) -> dict[tuple[str, str], list[int]]:
-    """The posts with each (spelling, term) among the hits. Those of a dictionary count too: they are shown already."""
+    """The posts with each (spelling, term) among the hits. Those of the HSD count too: they are shown already."""
     hits = posts.with_row_index("post").select("post", "lexicon_hits").explode("lexicon_hits").unnest("lexicon_hits")
     found: dict[tuple[str, str], set[int]] = defaultdict(set)
     for post, text, term, disguise in hits.drop_nulls("term").select("post", "text", "term", "disguise").iter_rows():

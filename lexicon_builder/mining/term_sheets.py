@@ -27,7 +27,7 @@ _ACCEPTED |= dict.fromkeys(("reject", "rejected", "no", "n", "false", "0", "0.0"
 
 
 def with_excerpts(proposals: pl.DataFrame, warehouse: Warehouse) -> pl.DataFrame:
-    """Adds the words around the term in each example post that is still stored."""
+    """The proposals with `excerpts`: the words around the term in each example post that is still stored."""
     wanted = proposals.lazy().select("examples").explode("examples").unnest("examples")
     posts = current_posts(warehouse).join(wanted, on=POST, how="semi").select(*POST, "text").collect()
     texts = {(source, post_id): text for source, post_id, text in posts.iter_rows()}
@@ -42,7 +42,9 @@ def _excerpt(text: str, term: str) -> str:
     folded = FOLDED.align(text)
     place = folded.starts[max(folded.text.find(term), 0)]
     start, end = max(place - CONTEXT, 0), place + len(term) + CONTEXT
-    return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
+    before = "…" if start > 0 else ""
+    after = "…" if end < len(text) else ""
+    return before + text[start:end] + after
 
 
 def export_sheet(warehouse: Warehouse, path: Path) -> int:
@@ -55,9 +57,14 @@ def export_sheet(warehouse: Warehouse, path: Path) -> int:
     sheet = with_excerpts(pending.sort("lang", "rank"), warehouse).select(
         "term",
         pl.lit(None, pl.String).alias("decision"),
-        *("lang", "categories", "definition"),
+        "lang",
+        "categories",
+        "definition",
         pl.col("labelled_by").alias("model_labelled_by"),
-        *("variant_of", "posts", "flagged_posts", "recent_posts"),
+        "variant_of",
+        "posts",
+        "flagged_posts",
+        "recent_posts",
         pl.col("growth").round(1),
         *examples,
     )

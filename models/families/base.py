@@ -20,6 +20,8 @@ AnyEncoder = Encoder | StudentEncoder
 
 
 class Family(nn.Module, ABC):
+    """A kind of model: an encoder with its heads, their loss, and how their outputs become an annotation."""
+
     def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__()
         self.recipe = recipe
@@ -32,10 +34,12 @@ class Family(nn.Module, ABC):
         """The gold annotation in the form of `evidence`: what a perfect model would say of this window."""
 
     @abstractmethod
-    def forward(self, batch: Batch) -> Any: ...
+    def forward(self, batch: Batch) -> Any:
+        """The network's outputs, in the form that `loss` and `evidence` take."""
 
     @abstractmethod
-    def loss(self, outputs: Any, batch: Batch, targets: Sequence[Any]) -> Tensor: ...
+    def loss(self, outputs: Any, batch: Batch, targets: Sequence[Any]) -> Tensor:
+        """The loss of a batch, given the `targets` of each of its windows."""
 
     @abstractmethod
     def evidence(self, outputs: Any, batch: Batch) -> Sequence[Any]:
@@ -58,14 +62,16 @@ class Family(nn.Module, ABC):
         return math.inf
 
     def begin(self, stage: Stage, targets: Sequence[Any]) -> None:
-        """Called before each stage of training."""
+        """Prepare for a stage of training, given the targets of its first epoch."""
 
     def input_channels(self, batch: Batch, *own: Tensor) -> Tensor | None:
-        """[T, H]: all that joins the word embeddings."""
+        """The sum of all that is added to the word embeddings, [T, H]. None if nothing is."""
         channels = [*own, batch.perturbation]
-        channels.append(self.sound_cue(batch, self.encoder.words) if self.sound_cue else None)
-        channels.append(self.shape_cue(batch) if self.shape_cue else None)
-        present = [channels for channels in channels if channels is not None]
+        if self.sound_cue:
+            channels.append(self.sound_cue(batch, self.encoder.words))
+        if self.shape_cue:
+            channels.append(self.shape_cue(batch))
+        present = [channel for channel in channels if channel is not None]
         return sum(present[1:], present[0]) if present else None
 
     def parts(self) -> dict[Part, list[nn.Parameter]]:

@@ -18,17 +18,23 @@ FOCUS = 2.0
 
 
 class Gate(nn.Module):
+    """The gate of equations 1 and 2, which weighs the two encoders against each other."""
+
     def __init__(self, width: int) -> None:
         super().__init__()
         self.w1, self.w2 = nn.Linear(2 * width, width), nn.Linear(width, width)
 
     def forward(self, text: Tensor, user: Tensor) -> Tensor:
+        """The mixture of the two vectors, [B, H]."""
         g = self.w2(self.w1(torch.cat([text, user], dim=-1)).tanh()).sigmoid()  # (1)
         return g * text + (1 - g) * user  # (2)
 
 
 class DualEncoder(Family):
-    """Evidence is the window's probability. A recipe without a `proxy` stage has the text encoder alone."""
+    """A text encoder and a user encoder, joined by a gate.
+
+    Evidence is the window's probability. A recipe without a `proxy` stage has the text encoder alone.
+    """
 
     def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__(recipe, encoder)
@@ -42,6 +48,7 @@ class DualEncoder(Family):
         self._positive_share = 0.5
 
     def begin(self, stage: Stage, targets: Sequence[float]) -> None:
+        """Note the stage's objective and class balance, and give a `proxy` stage its own head."""
         self._objective, self._positive_share = stage.objective, min(max(fmean(targets), 0.01), 0.99)
         self.proxy_output = None
         if stage.objective == "proxy":
@@ -65,6 +72,7 @@ class DualEncoder(Family):
         return self.output(read(self.encoder)).squeeze(-1)
 
     def loss(self, outputs: Tensor, batch: Batch, targets: Sequence[float]) -> Tensor:
+        """Cross-entropy or focal loss, in which both classes weigh the same."""
         gold = batch.floats(targets)
         losses = nn.functional.binary_cross_entropy_with_logits(outputs, gold, reduction="none")
         if self.recipe.dual.loss == "focal":
@@ -76,4 +84,5 @@ class DualEncoder(Family):
         return outputs.sigmoid().tolist()
 
     def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[float], threshold: float) -> Annotation:
+        """The mean of the windows' probabilities."""
         return Annotation(fmean(evidence))

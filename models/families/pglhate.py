@@ -14,40 +14,47 @@ from uncloak.models.recipes.schema import Recipe
 from uncloak.warehouse.inputs.windows import ENGLISH_IDS, PINYIN_IDS, Window
 from uncloak.warehouse.records import Annotation
 
-SIDE_WIDTH = 128  # The paper gives no sizes for anything but the encoder.
+MODULE_WIDTH = 128  # The paper gives no sizes for anything but the encoder.
 KERNELS = (2, 3, 4)
 
 
 class SemanticAugmentation(nn.Module):
-    """h_CNN and h_LSTM of equation 2: [B, L, H] to [B, width]."""
+    """Convolutions and an LSTM over the encoder's output: h_CNN and h_LSTM of equation 2."""
 
-    width = (len(KERNELS) + 2) * SIDE_WIDTH
+    width = (len(KERNELS) + 2) * MODULE_WIDTH
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.convolutions = nn.ModuleList(nn.Conv1d(hidden, SIDE_WIDTH, size, padding=size - 1) for size in KERNELS)
-        self.lstm = nn.LSTM(hidden, SIDE_WIDTH, batch_first=True, bidirectional=True)
+        self.convolutions = nn.ModuleList(nn.Conv1d(hidden, MODULE_WIDTH, size, padding=size - 1) for size in KERNELS)
+        self.lstm = nn.LSTM(hidden, MODULE_WIDTH, batch_first=True, bidirectional=True)
 
     def forward(self, hidden: Tensor, batch: Batch) -> Tensor:
+        """A vector for each window: [B, L, H] to [B, width]."""
         columns, length = hidden.transpose(1, 2), hidden.size(1)
         grams = [(conv(columns)[..., :length].relu() * batch.mask[:, None]).amax(-1) for conv in self.convolutions]
         with torch.autocast(hidden.device.type, enabled=False):
-            packed = nn.utils.rnn.pack_padded_sequence(hidden.float(), batch.lengths, True, enforce_sorted=False)
+            packed = nn.utils.rnn.pack_padded_sequence(
+                hidden.float(), batch.lengths, batch_first=True, enforce_sorted=False
+            )
             _, (last, _) = self.lstm(packed)
         return torch.cat([*grams, *last], dim=-1)
 
 
 class PinyinEncoder(nn.Module):
-    """Equation 3. The paper does not define MCM; here it is a residual connection and a layer norm."""
+    """Self-attention over the tokens' pinyin (equation 3).
+
+    The paper does not define MCM; here it is a residual connection and a layer norm.
+    """
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
-        self.embedding = nn.Embedding(PINYIN_IDS, SIDE_WIDTH)
-        self.attention = nn.MultiheadAttention(SIDE_WIDTH, 4, batch_first=True)
-        self.norm = nn.LayerNorm(SIDE_WIDTH)
-        self.project = nn.Linear(SIDE_WIDTH, hidden)
+        self.embedding = nn.Embedding(PINYIN_IDS, MODULE_WIDTH)
+        self.attention = nn.MultiheadAttention(MODULE_WIDTH, 4, batch_first=True)
+        self.norm = nn.LayerNorm(MODULE_WIDTH)
+        self.project = nn.Linear(MODULE_WIDTH, hidden)
 
     def forward(self, batch: Batch) -> Tensor:
+        """A vector for each token, [T, H]."""
         sounds = self.embedding(batch.pad(batch.packed("pinyin_ids")))
         context, _ = self.attention(sounds, sounds, sounds, key_padding_mask=~batch.mask, need_weights=False)
         return self.project(self.norm(sounds + context)).flatten(0, 1)[batch.places]
@@ -62,23 +69,27 @@ class Fusion(nn.Module):
         self.mix = nn.Linear(2 * width, width)
 
     def forward(self, semantic: Tensor, auxiliary: Tensor) -> Tensor:
+        """The mixture of the two inputs, in their shape."""
         mixed = self.mix(torch.cat([semantic, auxiliary], dim=-1))
         return mixed.sigmoid() * semantic + (1 - mixed.sigmoid()) * auxiliary if self.gated else mixed
 
 
 class PGLHate(Family):
-    """Evidence is the window's probability. With every module off, this is a plain fine-tune."""
+    """A classifier of whole posts.
+
+    Evidence is the window's probability. With every module off, this is a plain fine-tune.
+    """
 
     def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__(recipe, encoder)
         hidden, features, gated = encoder.width, recipe.features, recipe.pglhate.fusion == "gated"
         self.augmentation = SemanticAugmentation(hidden) if recipe.pglhate.semantic_augmentation else None
         width = hidden + (self.augmentation.width if self.augmentation else 0)
-        wanted = {
-            "pinyin": (features.pinyin, PinyinEncoder),
-            "glyph": (features.glyphs and not recipe.glyphs_at_input, GlyphEncoder),
-        }
-        self.modalities = nn.ModuleDict({name: build(hidden) for name, (on, build) in wanted.items() if on})
+        self.modalities = nn.ModuleDict()
+        if features.pinyin:
+            self.modalities["pinyin"] = PinyinEncoder(hidden)
+        if features.glyphs and not recipe.glyphs_at_input:
+            self.modalities["glyph"] = GlyphEncoder(hidden)
         self.token_fusion = nn.ModuleDict({name: Fusion(hidden, gated) for name in self.modalities})
         self.to_sentence = nn.ModuleDict({name: nn.Linear(hidden, width) for name in self.modalities})
         if features.english:
@@ -92,13 +103,12 @@ class PGLHate(Family):
 
     def forward(self, batch: Batch) -> Tensor:
         """Logits, [B]."""
-        hidden = self.encoder(
-            batch, self.input_channels(batch), first_only=not (self.modalities or self.augmentation)
-        )  # (1)
+        first_only = not (self.modalities or self.augmentation)
+        hidden = self.encoder(batch, self.input_channels(batch), first_only=first_only)  # (1)
         real = batch.mask[..., None]
         sentence_level = {}
-        for name, modality in self.modalities.items():
-            auxiliary = batch.pad(modality(batch))  # (3), (4)
+        for name, channel in self.modalities.items():
+            auxiliary = batch.pad(channel(batch))  # (3), (4)
             # The paper does not say where equation 6 leads. Here it replaces H in equation 2.
             hidden = self.token_fusion[name](hidden, auxiliary) * real  # (6)
             sentence_level[name] = auxiliary.sum(1) / real.sum(1)
@@ -118,6 +128,7 @@ class PGLHate(Family):
         return outputs.sigmoid().tolist()
 
     def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[float], threshold: float) -> Annotation:
+        """The highest of the windows' probabilities."""
         return Annotation(max(evidence))
 
 

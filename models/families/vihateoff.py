@@ -1,4 +1,4 @@
-"""ViHateOff: a token tagger that is told which tokens stand in a dictionary of hated speech."""
+"""ViHateOff: a token tagger that is told which tokens stand in the HSD, a lexicon counted from gold spans."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ MASK_LEVELS = 8
 
 
 class ViHateOff(Family):
-    """Evidence is a probability per token. The first token's is that of the whole window."""
+    """A tagger of hateful spans. Evidence is a probability per token. The first token's is that of the whole window."""
 
     def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__(recipe, encoder)
@@ -33,6 +33,7 @@ class ViHateOff(Family):
             nn.init.zeros_(self.mask_embedding.weight)
 
     def targets(self, window: Window, gold: Annotation) -> Array:
+        """1 for each token in a gold span, and for the first token if there is any such."""
         hated = np.zeros(len(window), np.float32)
         for span in gold.spans or ():
             hated[(window.starts < span.end) & (span.start < window.ends) & window.visible] = 1
@@ -53,31 +54,31 @@ class ViHateOff(Family):
     def tag(self, y1: Tensor, batch: Batch) -> Tensor:
         """The logit of each token of the encoder's output."""
         with torch.autocast(y1.device.type, enabled=False):
-            logits = self.dl4(self.dl3.bias) + self._share(self.dl1, y1)  # (4), before the sigmoid
+            logits = self.dl4(self.dl3.bias) + self._contribution(self.dl1, y1)  # (4), before the sigmoid
             if self.dl2:
                 y2 = batch.pad(batch.packed("lexicon_mask"))  # (2)
-                logits = logits + self._share(self.dl2, y1 * y2[..., None])  # (3)
+                logits = logits + self._contribution(self.dl2, y1 * y2[..., None])  # (3)
         return logits
 
-    def _share(self, layer: nn.Linear, input: Tensor) -> Tensor:
+    def _contribution(self, layer: nn.Linear, input: Tensor) -> Tensor:
         """What `layer(input)` adds to the logits. The paper's head is linear, so it folds into one vector."""
         onward = self.dl4.weight[0] @ self.dl3.weight
         return input @ (onward @ layer.weight) + onward @ layer.bias
 
     def loss(self, outputs: Tensor, batch: Batch, targets: Sequence[Array]) -> Tensor:
+        """The mean cross-entropy of the post's tokens and the first token."""
         counted = batch.visible.clone()
         counted[:, 0].fill_(True)
         hated = batch.pad(batch.tensor(np.concatenate(targets)))
-        return (
-            nn.functional.binary_cross_entropy_with_logits(outputs, hated, counted.float(), reduction="sum")
-            / counted.sum()
-        )
+        total = nn.functional.binary_cross_entropy_with_logits(outputs, hated, counted.float(), reduction="sum")
+        return total / counted.sum()
 
     def evidence(self, outputs: Tensor, batch: Batch) -> list[Array]:
         probabilities = outputs.sigmoid().cpu().numpy()
         return [row[:length] for row, length in zip(probabilities, batch.lengths, strict=True)]
 
     def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[Array], threshold: float) -> Annotation:
+        """The spans that neighbouring units above `threshold` form, and the highest of the windows' probabilities."""
         runs: list[tuple[int, int, float, int]] = []
         for start, end, probability in self.units(windows, evidence):
             if probability < threshold:

@@ -27,9 +27,8 @@ def robustness_table(
         row = f"{example.corpus}/{disguise}" if by_others else disguise
         disguised[row].append((example, prediction))
         written[row].append(originals[origin])
-    return {
-        row: {"posts": len(pairs)}
-        | quality(pairs)
-        | {f"clean_{name}": value for name, value in quality(written[row]).items()}
-        for row, pairs in disguised.items()
-    }
+    table = {}
+    for row, pairs in disguised.items():
+        clean = {f"clean_{name}": value for name, value in quality(written[row]).items()}
+        table[row] = {"posts": len(pairs), **quality(pairs), **clean}
+    return table

@@ -19,6 +19,7 @@ _EXPECTED: dict[object, str] = {tuple: "a list", dict: "a table"}
 
 
 def load_recipe(name_or_path: str, overrides: Iterable[str] = ()) -> Recipe:
+    """A built-in recipe or that of a TOML file, with the `KEY=VALUE` overrides applied."""
     table = _read(name_or_path)
     for override in overrides:
         _override(table, override)
@@ -34,6 +35,7 @@ def recipe_from(table: Mapping[str, Any]) -> Recipe:
 
 
 def check_name(name: str) -> str:
+    """The name, if a model can be registered under it."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_+-]{0,99}", name):
         raise UncloakError(f"{name!r} cannot name a model. Use letters, digits, -, _ and +.")
     return name

@@ -28,10 +28,13 @@ class Margins(NamedTuple):
 
 @dataclass(frozen=True)
 class Scorer:
+    """A model on its hardware, which turns features into annotations."""
+
     model: Family
     hardware: Hardware
 
     def evidence(self, features: Features) -> Evidence:
+        """The model's evidence for each post. Windows run in batches of similar length."""
         windows = [window for post in features.posts for window in post]
         lengths = [len(window) for window in windows]
         plan = list(scoring_batches(lengths, self.hardware.batch_tokens(sum(lengths))))
@@ -70,6 +73,7 @@ class Scorer:
     def with_margins(
         self, texts: Sequence[str], features: Features, thresholds: Thresholds
     ) -> tuple[list[Annotation], list[Margins]]:
+        """Each post's annotation, and how far its decisions are from going the other way."""
         evidence = self.evidence(features)
         annotations = self.decode(texts, features, evidence, thresholds)
         return annotations, [

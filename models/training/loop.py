@@ -42,15 +42,18 @@ class Progress:
 
     @property
     def best_epoch(self) -> int:
-        """Among equally good epochs, the last."""
+        """The epoch that did best on validation; among equals, the last."""
         return max(range(len(self.epochs)), key=lambda epoch: (self.epochs[epoch]["validation_headline"], epoch))
 
     def goes_on(self, stage: Stage) -> bool:
+        """Whether the stage has epochs left, and its patience has not run out."""
         done = len(self.epochs)
         return done < stage.epochs and (not done or done - self.best_epoch <= stage.patience)
 
 
 class Trainer:
+    """The trainer of one model, a stage at a time."""
+
     def __init__(self, model: Family, hardware: Hardware, checkpoints: Path) -> None:
         self.model, self.hardware, self.checkpoints = model, hardware, checkpoints
         self._saved_at = time.monotonic()

@@ -16,7 +16,7 @@ from uncloak.warehouse.records import Array
 
 FILE = "operating_point.json"
 MIN_EACH = 20
-"""Hateful posts, harmless posts and flags. With fewer, a precision of 0.8 cannot be told from one of 0.55."""
+"""The fewest hateful posts, harmless posts and flags. Below it, a precision of 0.8 cannot be told from one of 0.55."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class OperatingPoint:
     target: float
     thresholds: Thresholds
     trained: Thresholds
-    """Those that training chose."""
+    """The thresholds that training chose."""
     posts: int
     hateful: int
     flagged: int
@@ -34,18 +34,20 @@ class OperatingPoint:
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self | None:
+        """The bundle's operating point. None if it has none that still holds."""
         if not (bundle.folder / FILE).exists():
             return None
         found = json.loads((bundle.folder / FILE).read_bytes())
-        point = cls(**found | {key: Thresholds(**found[key]) for key in ("thresholds", "trained")})
+        found["thresholds"], found["trained"] = Thresholds(**found["thresholds"]), Thresholds(**found["trained"])
+        point = cls(**found)
         return point if point.thresholds == bundle.manifest.thresholds else None  # Else they were chosen again since.
 
     def save(self, bundle: Bundle) -> None:
-        """Into a bundle that is being derived. Its figures for scores and flags no longer hold, so they go."""
+        """Write it into a bundle that is being derived, whose figures for scores and flags then no longer hold."""
         (bundle.folder / FILE).write_text(json.dumps(asdict(self), indent=2))
         metrics = {
-            side: {name: value for name, value in figures.items() if not name.startswith("post_")}
-            for side, figures in bundle.manifest.metrics.items()
+            split: {name: value for name, value in figures.items() if not name.startswith("post_")}
+            for split, figures in bundle.manifest.metrics.items()
         }
         metrics["sample"] = {
             "post_precision": 100 * self.right / self.flagged,
@@ -65,6 +67,7 @@ class OperatingPoint:
 
 
 def trained_thresholds(bundle: Bundle) -> Thresholds:
+    """The thresholds that training chose, before any calibration."""
     point = OperatingPoint.of(bundle)
     return point.trained if point else bundle.manifest.thresholds
 
@@ -78,7 +81,10 @@ def trained_post(bundle: Bundle) -> float:
 
 
 def fit(scores: Array, hateful: Array, target: float, thresholds: Thresholds, trained: Thresholds) -> OperatingPoint:
-    """`scores` are on the scale of `thresholds`."""
+    """The operating point that flags most posts at a precision of `target`.
+
+    `scores` are on the scale of `thresholds`.
+    """
     posts, positives = len(hateful), int(hateful.sum())
     if min(positives, posts - positives) < MIN_EACH:
         raise UncloakError(

@@ -19,6 +19,8 @@ AVERAGE_EVERY = 4
 
 
 class Optimizer:
+    """The optimiser of the parameters that one stage trains. It freezes the others."""
+
     def __init__(self, model: Family, stage: Stage, steps: int, hardware: Hardware) -> None:
         self.model, self.steps, self.hardware = model, steps, hardware
         self.settings = model.recipe.train
@@ -35,6 +37,7 @@ class Optimizer:
         self.average = [parameter.detach().clone() for parameter in self.parameters] if self.settings.averaging else []
 
     def step(self, number: int, batch: Batch, targets: Sequence[Any]) -> float:
+        """Learn from one batch as step `number` of the stage, and return its loss."""
         self.model.train()
         loss = self._gradients(batch, targets)
         mean_loss, norm = torch.stack([loss, nn.utils.clip_grad_norm_(self.parameters, 1.0, foreach=True)]).tolist()
@@ -76,13 +79,15 @@ class Optimizer:
         if number < warmup:
             return (number + 1) / warmup
         done = (number - warmup) / (self.steps - warmup)
-        return {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1.0}[
-            self.settings.schedule
-        ]
+        if self.settings.schedule == "linear":
+            return 1 - done
+        if self.settings.schedule == "cosine":
+            return (1 + math.cos(math.pi * done)) / 2
+        return 1.0
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """Inside the block the model has its averaged weights, if the recipe keeps any."""
+        """A block inside which the model has its averaged weights, if the recipe keeps any."""
         self._swap()
         try:
             yield
@@ -94,16 +99,20 @@ class Optimizer:
             self.average[place], self.parameters[place].data = self.parameters[place].data, average
 
     def weights(self) -> list[Tensor]:
+        """The present values of the trained parameters."""
         return [parameter.detach() for parameter in self.parameters]
 
     def load_weights(self, weights: Sequence[Tensor]) -> None:
+        """Set the trained parameters to what `weights` returned."""
         for parameter, weight in zip(self.parameters, weights, strict=True):
             parameter.detach().copy_(weight)
 
     def state(self) -> dict[str, Any]:
+        """All that is needed to resume: the weights, their average and AdamW's moments."""
         return {"weights": self.weights(), "adamw": self.adamw.state_dict(), "average": self.average}
 
     def load_state(self, state: dict[str, Any]) -> None:
+        """Resume from what `state` returned."""
         self.load_weights(state["weights"])
         self.adamw.load_state_dict(state["adamw"])
         self.average = [average.to(self.hardware.device) for average in state["average"]]

@@ -41,10 +41,17 @@ class Samples:
         return cls(posts, both.features.glyphs, recipe.disguise.share, TermSwapper.of(recipe, train))
 
     def batches(self, epoch: int, size: int, seed: str) -> list[list[Sample]]:
-        """Each post once, as written or as its next copy, so that disguises add nothing to an epoch's cost."""
-        chance, samples = random.Random(f"{seed}:copies"), list[Sample]()
+        """The batches of one epoch.
+
+        Each post once, as written or as its next copy, so that disguises add nothing to an epoch's cost.
+        """
+        chance = random.Random(f"{seed}:copies")
+        samples: list[Sample] = []
         for written, *copies in self.posts:
-            samples += copies[epoch % len(copies)] if copies and chance.random() < self.disguised_share else written
+            if copies and chance.random() < self.disguised_share:
+                samples += copies[epoch % len(copies)]
+            else:
+                samples += written
         if self.swapper:
             samples = [(self.swapper(window, chance), targets) for window, targets in samples]
         batches = training_batches([len(window) for window, _ in samples], size, seed)

@@ -51,9 +51,8 @@ def unlabelled_texts(
     posts = Warehouse(settings.home).scan(POSTS).filter(lang=recipe.lang).select("input_hash", "text")
     short = posts.filter(pl.col("text").str.strip_chars().str.len_chars().is_between(1, LONGEST_TEXT))
     sample = short.bottom_k(recipe.fast.crawl, by="input_hash").unique().sort("input_hash").collect()["text"]
-    labelled = {
-        text_key(post.text) for post in (*examples, *(copy.example for copy in copies if copy.example.split != "train"))
-    }
+    held_out_copies = [copy.example for copy in copies if copy.example.split != "train"]
+    labelled = {text_key(post.text) for post in (*examples, *held_out_copies)}
     train = in_split(examples, "train")
     cut = sorted({clause for example in train for clause in clauses(example.text)}, key=text_key)
     return [

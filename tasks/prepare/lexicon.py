@@ -45,8 +45,9 @@ def build_lexicon(plan: Plan, split: Ref, settings: Settings) -> Ref:
         slurs = reclaimable_terms(examples, *origin, has_list=bool(recipe.lexicon.files)) if recipe.reclaims else []
         mined = hated_speech_dictionary(train, *origin) if recipe.lexicon.hsd else []
         terms = [*mined, *merged_and_counted([*listed, *slurs], train)]
-        guarded = recipe.features.disguises and not recipe.reclaims
-        return lexicon_table([*terms, *(everyday_words(terms, shapes, train, *origin) if guarded else ())])
+        if recipe.features.disguises and not recipe.reclaims:
+            terms += everyday_words(terms, shapes, train, *origin)
+        return lexicon_table(terms)
 
     switches = (recipe.lexicon.hsd, recipe.features.disguises, recipe.reclaims)
     return warehouse.materialize(LEXICONS, (LEXICON_VERSION, split.fingerprint, switches, listed, shapes), build)

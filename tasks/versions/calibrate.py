@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 @step
 def calibrate_bundle(version: Version, precision: float, out: Path, settings: Settings) -> Bundle:
-    """The sample is scored afresh, so it serves any version that has not learned from it."""
+    """Write a copy of the version's bundle that is calibrated on the reviewed random sample.
+
+    The sample is scored afresh, so it serves any version that has not learned from it.
+    """
     if version.reads_bio:
         raise UncloakError(f"{version} scores reclaimed use, and review sheets only say what is hateful.")
     bundle = Bundle(Registry(settings).bundle_folder(version))

@@ -29,10 +29,13 @@ def summarise(output: Output, runs: Sequence[Manifest]) -> dict[str, Metrics]:
 
 
 def corrected_t_test(differences: Sequence[float], test_over_train: float) -> float:
-    """Two-sided p. Runs share most of their training posts, so the variance is widened as Nadeau and Bengio propose."""
+    """The two-sided p-value of paired differences.
+
+    Runs share most of their training posts, so the variance is widened as Nadeau and Bengio propose.
+    """
     error = stdev(differences) * math.sqrt(1 / len(differences) + test_over_train)
     if not error:
-        return float(not fmean(differences))
+        return 0.0 if fmean(differences) else 1.0
     return float(2 * stats.t.sf(abs(fmean(differences)) / error, len(differences) - 1))
 
 

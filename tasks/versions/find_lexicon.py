@@ -16,7 +16,7 @@ from uncloak.warehouse.tables.training import LEXICONS
 
 
 def find_lexicon(name: str, settings: Settings) -> list[Entry]:
-    """Of a registered model, or in a Parquet file."""
+    """The lexicon of a registered model, or that in a Parquet file."""
     if not name.lower().endswith(".parquet"):
         registry = Registry(settings)
         return lexicon_of(Bundle(registry.bundle_folder(registry.resolve(name))))
@@ -29,7 +29,7 @@ def find_lexicon(name: str, settings: Settings) -> list[Entry]:
 
 
 def latest_changes(model: str | None, settings: Settings) -> list[tuple[str, str]]:
-    """`model`, or else each champion, after the version before it."""
+    """The names of the previous and the present version of `model`, or else of each champion."""
     versions = Registry(settings).select(model)
     if not (pairs := [(f"{v.name}/{v.number - 1}", str(v)) for v in versions if v.number > 1]):
         raise UncloakError("There is no earlier version to compare with. Name two models or files.")

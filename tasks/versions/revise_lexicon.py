@@ -23,7 +23,7 @@ from uncloak.tasks.step import step
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import lexicon_table, read_lexicon
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
-from uncloak.warehouse.records import SPLIT_NAMES, Entry, Example
+from uncloak.warehouse.records import Entry, Example
 from uncloak.warehouse.review.term_proposals import accepted_terms
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
@@ -34,11 +34,13 @@ log = logging.getLogger(__name__)
 
 
 def lexicon_of(bundle: Bundle) -> list[Entry]:
+    """The lexicon that a bundle matches posts against."""
     return read_lexicon(FeaturizerFiles(bundle.featurizer).lexicon)
 
 
 @step
 def propose_terms(lang: str, bundles: Sequence[Path], with_llm: bool, settings: Settings) -> None:
+    """Mine one language's scored posts for terms that the bundles lack, and store them for review."""
     warehouse = Warehouse(settings.home)
     proposals = mine_crawl(warehouse, lang, [entry for folder in bundles for entry in lexicon_of(Bundle(folder))])
     if proposals is None:
@@ -82,7 +84,7 @@ def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
 
 
 def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> list[Entry]:
-    """As training would have them: the new terms with their counts, and the everyday words that resemble them."""
+    """The entries as training would have them: new terms get their counts, and the everyday words like them."""
     recipe, had = bundle.recipe, {(entry.form, entry.term) for entry in lexicon_of(bundle)}
     new = merged_and_counted([entry for entry in entries if (entry.form, entry.term) not in had], train)
     if recipe.features.disguises:
@@ -93,11 +95,10 @@ def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> 
 
 
 def _measure(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> None:
-    if (
-        bundle.recipe.features.phrases or bundle.recipe.features.hits
-    ):  # The network reads the terms, so none of its figures still holds.
+    features = bundle.recipe.features
+    if features.phrases or features.hits:  # The network reads the terms, so none of its figures still holds.
         bundle.manifest = replace(bundle.manifest, metrics={}, reliability={}, robustness={})
-    for split in SPLIT_NAMES[1:]:
+    for split in ("validation", "test"):
         if posts := in_split(examples, split):
             log.info("Measuring %s on %d %s posts", bundle.manifest.lineage.name, len(posts), split)
             predictions = predict(bundle, posts, settings)

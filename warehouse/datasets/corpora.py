@@ -75,16 +75,16 @@ def _state_quad(row: dict[str, Any], prefix: str) -> Quad:
     )
 
 
-CLOAKED = {
+TOXICLOAK_FILES = {
     "original": "base_data.tsv",
     "homophone": "Full_Perturbation/homo_full.tsv",
     "emoji": "Full_Perturbation/emoji_full.tsv",
 }
 
 
-def cloak_rows(form: str, settings: Settings) -> list[tuple[str, Annotation]]:
+def cloak_rows(disguise: str, settings: Settings) -> list[tuple[str, Annotation]]:
     """ToxiCloakCN's posts in one disguise. Rows line up across the disguises."""
-    rows = csv_rows(fetch("toxicloakcn", f"Datasets/{CLOAKED[form]}", settings), "\t")
+    rows = csv_rows(fetch("toxicloakcn", f"Datasets/{TOXICLOAK_FILES[disguise]}", settings), "\t")
     return [(row["content"], Annotation(float(row["toxic"]))) for row in rows]
 
 

@@ -9,6 +9,7 @@ from uncloak.warehouse.records import Example
 
 
 def check_data(examples: Sequence[Example], features: Features) -> dict[str, int]:
+    """Counts of repeated texts, of long posts, and of gold spans that the tokens cannot express."""
     twins: dict[str, list[Example]] = defaultdict(list)
     gold_spans = absent = off_tokens = 0
     for example, windows in zip(examples, features.posts, strict=True):

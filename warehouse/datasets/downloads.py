@@ -20,10 +20,13 @@ HOST = "https://raw.githubusercontent.com"
 
 @dataclass(frozen=True)
 class Source:
+    """A public repository at one commit."""
+
     repository: str
     commit: str
     licence: str
     files: dict[str, str]
+    """The SHA-256 of each file, by its path."""
 
 
 SOURCES = {

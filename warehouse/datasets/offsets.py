@@ -18,6 +18,7 @@ from uncloak.warehouse.records import Span
 
 _MANY_SPANS = 20
 _composed = partial(unicodedata.normalize, "NFC")
+_decomposed = partial(unicodedata.normalize, "NFD")
 _INSIDE_WORD = regex.compile(r"(?V1)(?<=[\w--\p{Han}])(?=[\w--\p{Han}])")
 
 
@@ -89,9 +90,12 @@ _CODE_POINTS = Counting(str, utf16=False)
 _COUNTINGS = (
     _CODE_POINTS,
     Counting(str, utf16=True),
-    *(Counting(_composed, utf16) for utf16 in (False, True)),
-    *(Counting(partial(unicodedata.normalize, "NFD"), utf16, rare=True) for utf16 in (False, True)),
-    *(Counting(_unix_lines, utf16, rare=True) for utf16 in (False, True)),
+    Counting(_composed, utf16=False),
+    Counting(_composed, utf16=True),
+    Counting(_decomposed, utf16=False, rare=True),
+    Counting(_decomposed, utf16=True, rare=True),
+    Counting(_unix_lines, utf16=False, rare=True),
+    Counting(_unix_lines, utf16=True, rare=True),
 )
 
 
@@ -118,8 +122,8 @@ def place(given: Sequence[Offsets]) -> dict[Offsets, Span]:
         for counting, spans in fitting.items()
         if not any(_rules_out(other, counting, given, fitting) for other in fitting)
     ]
-    for each, *readings in zip(given, *(plausible or fitting.values()), strict=True):
-        if len(set(readings)) > 1:
+    for each, *meanings in zip(given, *(plausible or fitting.values()), strict=True):
+        if len(set(meanings)) > 1:
             raise OffsetError(
                 each,
                 "could be counted in code points, in UTF-16 or in another Unicode form. "

@@ -19,7 +19,7 @@ from uncloak.warehouse.settings import Settings
 
 HALVES: dict[str, Split] = {"choose": "validation", "report": "test"}
 MOST_CHARACTERS = 100_000
-"""Of each label in each half. Larger samples would cost more time than they add certainty."""
+"""The most text of each label in each half. Larger samples would cost more time than they add certainty."""
 
 _HARMLESS = Annotation(0.0)
 
@@ -37,7 +37,8 @@ def sample_of(half: str, posts: Iterable[Example]) -> list[Example]:
     """
     distinct = {text_key(post.text): post for post in posts if post.split == HALVES[half] and post.text.strip()}
     ordered = [distinct[key] for key in sorted(distinct)]  # Keys are hashes.
-    sample, characters = [], Counter[float | None]()
+    sample = []
+    characters: Counter[float | None] = Counter()
     for post in ordered:
         characters[post.gold.score] += len(post.text)
         if characters[post.gold.score] <= MOST_CHARACTERS:
@@ -102,4 +103,4 @@ SETS: dict[str, dict[str, Callable[[Settings], Iterator[Example]]]] = {
     "zh": {"sccd": _sccd, "weibo2018": _weibo2018, "waimai": _waimai, "hatecheck": _mandarin_hatecheck},
     "vi": {"vihsd": _vihsd, "visfd": _visfd},
 }
-"""By language and name."""
+"""The reader of each set, by language and name."""

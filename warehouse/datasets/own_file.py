@@ -83,7 +83,8 @@ def _read_rows(path: Path) -> list[_Row]:
         with at_line(path, row.line):
             found = tools.annotations(row.values)
             rows += [_Row(row.line, values, _text(values), *tools.classes_and_spans(values)) for values in found]
-            unlabelled += not found
+            if not found:
+                unlabelled += 1
     if unlabelled:
         log.warning("Left out %d tasks of %s that were skipped or are not labelled yet.", unlabelled, path)
     return rows
@@ -118,7 +119,7 @@ def _with_context(row: _Row) -> Example:
 
 def _gold(row: _Row, output: Output, placed: Placed, marks_spans: bool) -> Annotation:
     """The row's annotation. In a file that `marks_spans` in a label column, a post without any is harmless."""
-    said = _class_verdict(row.classes)
+    said = _called_abusive(row.classes)
     if output == "labels":
         if said is None and not marks_spans:
             raise ValueError("label is empty" if "label" in row.values else "there is no label column")
@@ -137,15 +138,15 @@ def _gold(row: _Row, output: Output, placed: Placed, marks_spans: bool) -> Annot
     return _with_kind_and_groups(gold, row, row.classes + _span_labels(marked))
 
 
-def _class_verdict(classes: list[str]) -> bool | None:
+def _called_abusive(classes: list[str]) -> bool | None:
     """Whether the classes call the post abusive. None if there are none."""
-    verdicts = {name: tools.is_abusive(name) for name in classes}
-    for name, verdict in verdicts.items():
-        if verdict is None and not (tools.groups_among([name]) and any(verdicts.values())):
+    meanings = {name: tools.is_abusive(name) for name in classes}
+    for name, abusive in meanings.items():
+        if abusive is None and not (tools.groups_among([name]) and any(meanings.values())):
             raise ValueError(f"label is {_shown(name)}, not 0, 1 or a name such as hate or harmless")
-    if {True, False} <= set(verdicts.values()):
+    if {True, False} <= set(meanings.values()):
         raise ValueError("the labels call the post both abusive and harmless")
-    return any(verdicts.values()) if classes else None
+    return any(meanings.values()) if classes else None
 
 
 def _span_labels(items: Iterable[Any]) -> list[str]:
@@ -155,8 +156,8 @@ def _span_labels(items: Iterable[Any]) -> list[str]:
 def _check_span_labels(row: _Row, only_label: bool) -> None:
     """Refuse a span that may mark something else than abuse, such as its target. A file's only label can be any."""
     for name in _span_labels(row.labelled_spans):
-        verdict = True if tools.groups_among([name]) else tools.is_abusive(name)
-        if verdict is False or (verdict is None and not only_label):
+        abusive = True if tools.groups_among([name]) else tools.is_abusive(name)
+        if abusive is False or (abusive is None and not only_label):
             raise ValueError(
                 f"a span is labelled {_shown(name)}, which may not mean abuse. Rename it to hate, or remove such spans"
             )

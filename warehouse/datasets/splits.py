@@ -11,7 +11,7 @@ from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.inputs.recipe_sections import SplitSettings
 from uncloak.warehouse.records import SPLIT_NAMES, Example, Split
 
-Part = TypeVar("Part")
+SplitOrFold = TypeVar("SplitOrFold")
 
 
 def stratum(example: Example) -> dict[str, str]:
@@ -30,19 +30,19 @@ def stratum(example: Example) -> dict[str, str]:
 
 
 def assign_splits(examples: Sequence[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
-    """Give each post a side. Official sides stand, and `earlier` pins posts, by text key, to the side they had."""
+    """Give each post a split. Official splits stand, and `earlier` pins posts, by text key, to the split they had."""
     by_corpus: dict[str, list[Example]] = defaultdict(list)
     for example in examples:
         by_corpus[example.corpus].append(example)
     placed = _without_leaks([e for corpus in by_corpus.values() for e in _complete(corpus, settings, earlier)])
-    for side in ("train", "validation"):
-        if not any(example.split == side for example in placed):
-            raise UncloakError(f"No distinct post is left for the {side} side. Add labelled posts.")
+    for split in ("train", "validation"):
+        if not any(example.split == split for example in placed):
+            raise UncloakError(f"No distinct post is left for the {split} split. Add labelled posts.")
     return placed
 
 
 def _complete(examples: list[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
-    """Carve the sides that the corpus lacks out of its training posts."""
+    """Carve the splits that the corpus lacks out of its training posts."""
     if settings.folds:
         folds = _mdss(examples, dict.fromkeys(range(settings.folds), 1 / settings.folds), settings.seed, {})
         examples = [
@@ -50,14 +50,16 @@ def _complete(examples: list[Example], settings: SplitSettings, earlier: Mapping
         ]
     given = {example.split for example in examples}
     wanted: dict[Split, float] = {"validation": settings.validation, "test": settings.test}
-    shares = {side: share for side, share in wanted.items() if side not in given}
+    shares = {split: share for split, share in wanted.items() if split not in given}
     shares["train"] = 1 - sum(shares.values())
-    sides = iter(_mdss([e for e in examples if e.split in (None, "train")], shares, settings.seed, earlier))
-    return [replace(e, split=next(sides)) if e.split in (None, "train") else e for e in examples]
+    splits = iter(_mdss([e for e in examples if e.split in (None, "train")], shares, settings.seed, earlier))
+    return [replace(e, split=next(splits)) if e.split in (None, "train") else e for e in examples]
 
 
-def _mdss(examples: list[Example], shares: Mapping[Part, float], seed: int, earlier: Mapping[str, Part]) -> list[Part]:
-    """Walk the strata in order, dealing each group of duplicates to the side that is furthest below its share.
+def _mdss(
+    examples: list[Example], shares: Mapping[SplitOrFold, float], seed: int, earlier: Mapping[str, SplitOrFold]
+) -> list[SplitOrFold]:
+    """Walk the strata in order, dealing each group of duplicates to the split that is furthest below its share.
 
     Shortfalls carry over from one stratum to the next, so many tiny strata do not skew the totals by rounding.
     """
@@ -66,29 +68,33 @@ def _mdss(examples: list[Example], shares: Mapping[Part, float], seed: int, earl
     twins: dict[str, list[Example]] = defaultdict(list)
     for key, example in zip(keys, examples, strict=True):
         twins[key].append(example)
-    sides = {key: earlier[text] for key, text in zip(keys, texts, strict=True) if earlier.get(text) in shares}
+    splits = {key: earlier[text] for key, text in zip(keys, texts, strict=True) if earlier.get(text) in shares}
 
     def order(key: str) -> tuple[object, ...]:
         place = min(tuple(stratum(twin).values()) for twin in twins[key])
-        return place, key not in sides, text_fingerprint(f"{seed}:{key}")
+        return place, key not in splits, text_fingerprint(f"{seed}:{key}")
 
     owed = dict.fromkeys(shares, 0.0)
     for key in sorted(twins, key=order):
-        for side, share in shares.items():
-            owed[side] += share * len(twins[key])
-        owed[sides.setdefault(key, max(owed, key=owed.__getitem__))] -= len(twins[key])
-    return [sides[key] for key in keys]
+        for split, share in shares.items():
+            owed[split] += share * len(twins[key])
+        if key not in splits:
+            splits[key] = max(owed, key=lambda name: owed[name])
+        owed[splits[key]] -= len(twins[key])
+    return [splits[key] for key in keys]
 
 
 def _without_leaks(examples: list[Example]) -> list[Example]:
-    """Where a text is on several sides, keep it only on the most held-out one. The test side never changes."""
+    """Where a text is in several splits, keep it only in the most held-out one. The test split never changes."""
     keys = [text_key(example.text) for example in examples]
-    home = {key: side for side in SPLIT_NAMES for key, e in zip(keys, examples, strict=True) if e.split == side}
+    home: dict[str, Split] = {}
+    for split in SPLIT_NAMES:  # Each is more held out than the one before, and overwrites it.
+        home |= {key: split for key, example in zip(keys, examples, strict=True) if example.split == split}
     return [example for key, example in zip(keys, examples, strict=True) if example.split == home[key]]
 
 
 def balance(examples: Sequence[Example]) -> dict[str, dict[str, float]]:
-    """For each value of each dimension, and each single group, the percentage of each side's posts that has it."""
+    """For each value of each dimension, and each single group, the percentage of each split's posts that has it."""
     sizes = Counter(example.split for example in examples)
     counts: dict[str, Counter[Split | None]] = defaultdict(Counter)
     for example in examples:

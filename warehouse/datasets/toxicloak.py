@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from uncloak.warehouse.datasets.corpora import CLOAKED, cloak_rows
+from uncloak.warehouse.datasets.corpora import cloak_rows
 from uncloak.warehouse.records import Example, ExtraText
 from uncloak.warehouse.settings import Settings
 
@@ -18,7 +18,7 @@ def toxicloak_copies(examples: Sequence[Example], settings: Settings) -> Iterato
     if not held_out:
         return
     originals = cloak_rows("original", settings)
-    for disguise in list(CLOAKED)[1:]:
+    for disguise in ("homophone", "emoji"):
         for (original, _), (text, _) in zip(originals, cloak_rows(disguise, settings), strict=True):
             if (origin := held_out.get(original)) is not None:
                 yield ExtraText(replace(examples[origin], text=text, corpus="toxicloakcn"), disguise, origin)

@@ -1,4 +1,4 @@
-"""Labelled posts, their variants and lexicon entries, to and from their tables."""
+"""Labelled posts, extra texts and lexicon entries, to and from their tables."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -15,11 +15,12 @@ _CONTEXT = ("bio", "lang", "term", "group")
 
 
 def text_key(text: str) -> str:
-    """Equal for posts that differ only in case, spacing or Unicode form."""
+    """A fingerprint that is equal for posts that differ only in case, spacing or Unicode form."""
     return text_fingerprint("".join(unicodedata.normalize("NFKC", text).casefold().split()))
 
 
 def split_table(examples: Iterable[Example], series: str) -> pa.Table:
+    """The table of labelled posts with their splits."""
     return SPLITS.from_rows(
         {"example": number, "series": series, "corpus": e.corpus, "split": e.split, "text_key": text_key(e.text)}
         | {"text": e.text, **e.gold.to_row()}
@@ -29,20 +30,22 @@ def split_table(examples: Iterable[Example], series: str) -> pa.Table:
 
 
 def read_examples(path: Path) -> list[Example]:
+    """The labelled posts in a file of `splits`."""
     return [
         Example(row["text"], Annotation.from_row(row), row["corpus"], row["split"], *(row[name] for name in _CONTEXT))
         for row in SPLITS.read(path).to_pylist()
     ]
 
 
-def extra_text_table(variants: Iterable[ExtraText], examples: Sequence[Example]) -> pa.Table:
+def extra_text_table(texts: Iterable[ExtraText], examples: Sequence[Example]) -> pa.Table:
+    """The table of extra texts. One that was made from one of `examples` has that post's text key."""
     keys = [text_key(example.text) for example in examples]
     return VARIANTS.from_rows(
         {"example": number, "origin": origin, "corpus": e.corpus, "split": e.split}
         | {"text_key": text_key(e.text) if origin is None else keys[origin], "text": e.text}
         | e.gold.to_row()
         | {"kind": kind}
-        for number, (e, kind, origin) in enumerate(variants)
+        for number, (e, kind, origin) in enumerate(texts)
     )
 
 
@@ -56,9 +59,11 @@ def read_extra_texts(path: Path) -> list[ExtraText]:
 
 
 def lexicon_table(entries: Iterable[Entry]) -> pa.Table:
+    """The table of a lexicon."""
     return LEXICONS.from_rows(map(asdict, entries))
 
 
 def read_lexicon(path: Path) -> list[Entry]:
+    """The entries in a file of `lexicons`."""
     rows = LEXICONS.read(path).drop_columns("lexicon_id").to_pylist()
     return [Entry(**row | {"categories": tuple(row["categories"])}) for row in rows]

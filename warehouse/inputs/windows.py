@@ -55,9 +55,11 @@ class Features:
     glyphs: Mapping[int, Array] = field(default_factory=dict)
 
     def take(self, posts: Iterable[int]) -> Self:
+        """The features of the posts at these positions."""
         return type(self)([self.posts[post] for post in posts], self.glyphs)
 
     def to_table(self) -> pa.Table:
+        """The table with a row for each window."""
         windows = [window for post in self.posts for window in post]
         columns = {
             "features_id": [None] * len(windows),
@@ -69,6 +71,7 @@ class Features:
 
     @classmethod
     def read(cls, path: Path, glyphs: Mapping[int, Array]) -> Self:
+        """The features in a file of `features`."""
         table = FEATURES.read(path)
         channels = [table[name].to_numpy() for name in _CHANNELS]
         posts: list[list[Window]] = []
@@ -80,6 +83,7 @@ class Features:
 
 
 def glyph_table(glyphs: Mapping[int, Array]) -> pa.Table:
+    """The table of the characters' bitmaps."""
     return GLYPHS.from_rows({"glyph_id": code, "bitmap": glyphs[code].tobytes()} for code in sorted(glyphs))
 
 

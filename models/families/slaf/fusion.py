@@ -11,7 +11,7 @@ EPSILON = 1e-6
 
 
 def adaptive_scale(source: Tensor, target: Tensor, base: float, amplitude: float) -> Tensor:
-    """Λ of equation 3, with θ_b as `base` and θ_a as `amplitude`."""
+    """The scale Λ of equation 3, with θ_b as `base` and θ_a as `amplitude`."""
     ratio = source.norm(dim=-1, keepdim=True) / (target.norm(dim=-1, keepdim=True) + EPSILON)
     return base + amplitude * ratio.tanh()
 
@@ -21,6 +21,8 @@ def _per_group(batch: Batch, channel: str) -> Tensor:
 
 
 class StructuralPriorInjection(nn.Module):
+    """Tells each token where it stands in a lexicon phrase, and that phrase's groups (equations 2 to 4)."""
+
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.boundary = nn.Embedding(5, WIDTH, padding_idx=0)
@@ -35,6 +37,8 @@ class StructuralPriorInjection(nn.Module):
 
 
 class SemanticCategoryAggregation(nn.Module):
+    """Attention from each token to the groups of the phrases that hold it (equations 5 to 8)."""
+
     def __init__(self, hidden: int) -> None:
         super().__init__()
         self.categories = nn.Parameter(torch.randn(len(GROUPS), WIDTH))
@@ -42,11 +46,14 @@ class SemanticCategoryAggregation(nn.Module):
         self.key = nn.Linear(WIDTH, WIDTH, bias=False)
         self.value = nn.Linear(WIDTH, WIDTH, bias=False)
         self.mlp = nn.Sequential(
-            nn.Linear(WIDTH, 2 * WIDTH, bias=False), nn.GELU(), nn.Linear(2 * WIDTH, hidden, False)
+            nn.Linear(WIDTH, 2 * WIDTH, bias=False), nn.GELU(), nn.Linear(2 * WIDTH, hidden, bias=False)
         )
 
     def forward(self, hidden: Tensor, batch: Batch) -> Tensor:
-        """Λ^sem ⊙ U. For a token outside every phrase, equation 7 is 0/0; here it is 0, and so is the result."""
+        """What is added to H: Λ^sem ⊙ U.
+
+        For a token outside every phrase, equation 7 is 0/0; here it is 0, and so is the result.
+        """
         raw = self.query(hidden) @ self.key(self.categories).T / WIDTH**0.5  # (6)
         gated = raw.float().softmax(-1) * _per_group(batch, "prior")  # The prior is Π of equation 5.
         attention = gated / gated.sum(-1, keepdim=True).clamp(min=EPSILON)  # (7)

@@ -25,6 +25,8 @@ TokenSpan = tuple[int, int]
 
 
 class Candidate(NamedTuple):
+    """A quadruple in one window, by the first and last tokens of its two spans."""
+
     score: float
     target: TokenSpan
     argument: TokenSpan
@@ -49,14 +51,20 @@ def _tokens(window: Window, span: Span) -> TokenSpan | None:
 
 
 def to_grid(quads: Iterable[Candidate], length: int) -> Array:
-    """Two pairs that begin on the same tokens share their labels' cell, so the later is left out if they differ."""
+    """The grid that marks these quadruples.
+
+    Two pairs that begin on the same tokens share their labels' cell, so the later is left out if they differ.
+    """
     grid = np.zeros((CHANNELS, length, length), np.float32)
     for _, target, argument, groups in quads:
         labels = [bool(groups), *(group in groups for group in GROUPS)]
         cell = grid[:, target[0], argument[0]]
         if not cell[HEADS] or cell[HATEFUL:].tolist() == labels:
             cell[HATEFUL:] = labels
-            cell[HEADS] = grid[TAILS, target[1], argument[1]] = grid[TARGET, *target] = grid[ARGUMENT, *argument] = 1
+            cell[HEADS] = 1
+            grid[TAILS, target[1], argument[1]] = 1
+            grid[TARGET, target[0], target[1]] = 1
+            grid[ARGUMENT, argument[0], argument[1]] = 1
     return grid
 
 
@@ -94,7 +102,7 @@ def _best(probabilities: Array) -> tuple[Array, Array, Array]:
 def select(
     text: str, windows: Sequence[Window], found: Sequence[Sequence[Candidate]], threshold: float
 ) -> tuple[Quad, ...]:
-    """The best quadruples of a post. One that overlaps a better one's argument is a rival reading, unless certain."""
+    """The best quadruples of a post. One that overlaps a better one's argument is dropped, unless it is certain."""
     kept: list[Quad] = []
     for quad in sorted(_quads(text, windows, found, threshold), key=lambda quad: -(quad.score or 0)):
         rivals = [q for q in kept if q.argument.start < quad.argument.end and quad.argument.start < q.argument.end]

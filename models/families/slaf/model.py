@@ -19,27 +19,33 @@ from uncloak.warehouse.records import Annotation
 
 
 class Outputs(NamedTuple):
+    """The logits of a batch."""
+
     post: Tensor  # [B]
     grid: Tensor  # [B, channels, L, L]; windows bound L, and so the grid's memory.
 
 
 class Evidence(NamedTuple):
+    """What the model says of one window: its probability of hate, and its likely quadruples."""
+
     post: float
     quads: list[quad_grid.Candidate]
 
 
 class SLAF(Family):
+    """An encoder, the lexicon's fusion, a grid of token pairs, and a head for the whole post."""
+
     def __init__(self, recipe: Recipe, encoder: AnyEncoder) -> None:
         super().__init__(recipe, encoder)
         settings, hidden = recipe.slaf, encoder.width
-        wanted = {
-            StructuralPriorInjection: settings.structural_prior,
-            SemanticCategoryAggregation: settings.category_attention,
-        }
-        self.fusion = nn.ModuleList(module(hidden) for module, on in wanted.items() if on)
+        self.fusion = nn.ModuleList()
+        if settings.structural_prior:
+            self.fusion.append(StructuralPriorInjection(hidden))
+        if settings.category_attention:
+            self.fusion.append(SemanticCategoryAggregation(hidden))
         self.dropout = Dropout(recipe.train.dropout)
-        self.tagging: VolumetricTagging | PointerTagging
-        self.tagging = (VolumetricTagging if settings.grid == "paper" else PointerTagging)(hidden, settings.multi_label)
+        tagging = VolumetricTagging if settings.grid == "paper" else PointerTagging
+        self.tagging: VolumetricTagging | PointerTagging = tagging(hidden, settings.multi_label)
         self.post = Logits(hidden, 1)
 
     def targets(self, window: Window, gold: Annotation) -> Evidence:
@@ -53,6 +59,7 @@ class SLAF(Family):
         return Outputs(self.post(first).squeeze(-1), self.tagging(final))  # (9), (10)
 
     def loss(self, outputs: Outputs, batch: Batch, targets: Sequence[Evidence]) -> Tensor:
+        """The grid's loss plus that of the whole post."""
         gold = batch.tensor(np.stack([quad_grid.to_grid(target.quads, max(batch.lengths)) for target in targets]))
         hateful = batch.floats([target.post for target in targets])
         post = nn.functional.binary_cross_entropy_with_logits(outputs.post, hateful)
@@ -68,14 +75,16 @@ class SLAF(Family):
     def decode(
         self, text: str, windows: Sequence[Window], evidence: Sequence[Evidence], threshold: float
     ) -> Annotation:
+        """The best quadruples of all windows, and the highest of their probabilities."""
         quads = quad_grid.select(text, windows, [found.quads for found in evidence], threshold)
         return Annotation(max(found.post for found in evidence), quads=quads)
 
     def imitation(self, text: str, window: Window, evidence: Evidence, threshold: float) -> Evidence:
+        """The decoded quadruples, as if they were gold."""
         return self.targets(window, self.decode(text, [window], [evidence], threshold))
 
     def item_margin(self, windows: Sequence[Window], evidence: Sequence[Evidence], threshold: float) -> float:
-        """A hateful post without a quadruple is one that the model could not read."""
+        """The margin of the least sure quadruple. It is 0 for a hateful post in which the model found none."""
         scores = [quad.score for found in evidence for quad in found.quads]
         if max(scores, default=0) < threshold and max(found.post for found in evidence) >= 0.5:
             return 0.0

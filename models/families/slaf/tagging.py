@@ -1,4 +1,4 @@
-"""Two ways to score and train the grid of `quad_grid`: the paper's volumetric tagging, and a pointer."""
+"""Two ways to score and train the grid of token pairs: the paper's volumetric tagging, and a pointer."""
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +12,14 @@ bce = nn.functional.binary_cross_entropy_with_logits
 
 
 class Channels(nn.Module):
-    """Equation 9 and RoPE: [B, L, H] to [B, channels, L, DEPTH]."""
+    """A projection of each token for each label (equation 9), with rotary positions."""
 
     def __init__(self, hidden: int, channels: int) -> None:
         super().__init__()
         self.project = nn.Linear(hidden, channels * DEPTH)
 
     def forward(self, hidden: Tensor) -> Tensor:
+        """The projections: [B, L, H] to [B, channels, L, DEPTH]."""
         x, y = self.project(hidden).float().unflatten(-1, (-1, DEPTH)).transpose(1, 2).chunk(2, dim=-1)
         speeds = 10_000 ** (-torch.arange(0, DEPTH, 2, device=hidden.device) / DEPTH)
         angles = torch.arange(hidden.size(1), device=hidden.device)[:, None] * speeds
@@ -44,10 +45,11 @@ class VolumetricTagging(nn.Module):
         self.rows, self.columns = (Channels(hidden, 9 + len(GROUPS) + 1) for _ in range(2))
 
     def forward(self, hidden: Tensor) -> Tensor:
+        """The logit of each label for each pair of tokens, [B, labels, L, L]."""
         return _interactions(self.rows(hidden), self.columns(hidden))
 
     def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
-        """Equation 13 with every ξ at 1, and the α of table 5."""
+        """The loss of equation 13, with every ξ at 1 and the α of table 5."""
         cells = mask[:, :, None] & mask[:, None, :]
         r, y = (grid.permute(0, 2, 3, 1)[cells] for grid in (scores, gold))
         harmless = y[:, [HEADS]] - y[:, [HATEFUL]]
@@ -64,6 +66,7 @@ class VolumetricTagging(nn.Module):
         return loss + nn.functional.cross_entropy(r[:, 9:], single, alpha, reduction="sum") / len(r)
 
     def probabilities(self, scores: Tensor) -> Tensor:
+        """The grids of probabilities, [B, CHANNELS, L, L]."""
         entities, relations = scores[:, 0:3].softmax(1)[:, :2], scores[:, 3:6].softmax(1)[:, :2]  # (11)
         groups = scores[:, 9:-1].sigmoid() if self.multi_label else scores[:, 9:-1].softmax(1)
         return torch.cat([entities, relations, scores[:, 6:8].softmax(1)[:, :1], groups], dim=1)
@@ -76,7 +79,7 @@ def _exclusive(scores: Tensor, marks: Tensor, alpha: list[float]) -> Tensor:
 
 
 class PointerTagging(nn.Module):
-    """Losses that do not drown a few marked cells among L² empty ones.
+    """A tagger whose losses do not drown a few marked cells among L² empty ones.
 
     Spans and links are ranked against all other cells of their window. Hatefulness and groups are learnt on gold
     pairs only, and see the whole post through its first token.
@@ -89,11 +92,13 @@ class PointerTagging(nn.Module):
         self.unary = Logits(hidden, 3 * CHANNELS)
 
     def forward(self, hidden: Tensor) -> Tensor:
+        """The logits of the grids, [B, CHANNELS, L, L]."""
         row, column, post = self.unary(hidden).transpose(1, 2).chunk(3, dim=1)
         pairs = _interactions(self.rows(hidden), self.columns(hidden))
         return pairs.add_((row + post[..., :1])[..., :, None]).add_(column[..., None, :])
 
     def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
+        """The ranking loss of spans and links plus the cross-entropy of the gold pairs' labels, for each window."""
         cells = mask[:, :, None] & mask[:, None, :]
         allowed = torch.stack([cells.triu(), cells.triu(), cells, cells], dim=1)
         located, marked = scores[:, :HATEFUL], gold[:, :HATEFUL] > 0
@@ -105,10 +110,9 @@ class PointerTagging(nn.Module):
         return (loss + (nn.functional.cross_entropy(r, y.argmax(1), reduction="none") * hateful).sum()) / len(scores)
 
     def probabilities(self, scores: Tensor) -> Tensor:
-        groups = scores[:, FIRST_GROUP:]
-        return torch.cat(
-            [scores[:, :FIRST_GROUP].sigmoid(), groups.sigmoid() if self.multi_label else groups.softmax(1)], 1
-        )
+        """The grids of probabilities, [B, CHANNELS, L, L]."""
+        groups = scores[:, FIRST_GROUP:].sigmoid() if self.multi_label else scores[:, FIRST_GROUP:].softmax(1)
+        return torch.cat([scores[:, :FIRST_GROUP].sigmoid(), groups], dim=1)
 
 
 def _softplus_of_all(scores: Tensor, counted: Tensor) -> Tensor:

@@ -65,5 +65,5 @@ def test_official_sides_stand_and_no_test_post_of_a_mix_is_trained_on():
 
 
 def test_too_few_posts():
-    with pytest.raises(UncloakError, match="validation side"):
+    with pytest.raises(UncloakError, match="validation split"):
         assign_splits(corpus(1), SplitSettings(), {})
