@@ -32,6 +32,8 @@ Run = Callable[[list[str]], tuple[float, Rows]]
 
 
 class Race(NamedTuple):
+    """What every contender is given: the model, texts to warm up on, and folders to work in."""
+
     folder: Path
     warm_up: list[str]
     exports: Path
@@ -41,6 +43,8 @@ class Race(NamedTuple):
 
 
 class Lap(NamedTuple):
+    """The figures of one contender's pass over its posts."""
+
     posts: int
     rate: float
     memory: float
@@ -58,6 +62,7 @@ def _timed(score: Callable[[list[str]], Any], rows: Callable[[Any], Rows]) -> Ru
 
 
 def peer(build: Callable[[Bundle, list[str], Path], peers.Score], race: Race) -> Run:
+    """One of the peers, as `build` sets it up."""
     bundle = Bundle(race.folder)
     calibrated, judged = bundle.manifest.thresholds.calibrated, peers.has_head(bundle)
     return _timed(
@@ -67,11 +72,13 @@ def peer(build: Callable[[Bundle, list[str], Path], peers.Score], race: Race) ->
 
 
 def predictor(fast_tier: bool, race: Race) -> Run:
+    """Our predictor, called directly."""
     hardware = Hardware.choose(precision=Settings.from_env().precision)
     return _timed(Predictor(race.folder, hardware, fast_tier).verdicts, lambda table: table.to_pylist())
 
 
 def mlflow_model(race: Race) -> Run:
+    """Our model, loaded and called through MLflow."""
     import mlflow
     import pandas as pd
 
@@ -105,14 +112,18 @@ def command(race: Race, routed: bool = False) -> Run:
 
 
 def command_without_model(race: Race) -> Run:
-    Cascade.stream = lambda _, pieces: [Decision(Annotation(0.5), "full") for texts, _ in pieces for _ in texts]
+    """`uncloak score` with a model that answers at once, which times all that is around the model."""
+    Cascade.stream = lambda _, chunks: [Decision(Annotation(0.5), "full") for texts, _ in chunks for _ in texts]
     Cascade.audit = lambda *_: None
     run = command(race, routed=True)
     return lambda texts: (run(texts)[0], [])
 
 
 def start_up(race: Race) -> float:
-    """Of the command in a new process, for a single post. A home's first run also sets Prefect up, so it runs twice."""
+    """The seconds that the command takes for a single post in a new process.
+
+    A home's first run also sets Prefect up, so it runs twice.
+    """
     home = _enter_new_home(race)
     for _ in range(2):
         arguments, started = _deliver(race.warm_up[:1], home, race), time.perf_counter()
@@ -127,16 +138,19 @@ def _enter_new_home(race: Race) -> Path:
 
 
 def _deliver(texts: list[str], home: Path, race: Race) -> list[str]:
-    """Empties the warehouse, and returns the arguments that score `texts`."""
+    """Empty the warehouse, and return the arguments that score `texts`."""
     shutil.rmtree(home / "warehouse", ignore_errors=True)
-    (home / "posts.jsonl").write_text("".join(json.dumps({"id": n, "text": t}) + "\n" for n, t in enumerate(texts)))
-    return ["score", str(home / "posts.jsonl"), "--model", race.model, "--out", str(home / "scores.parquet")]
+    lines = [json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(texts)]
+    (home / "inbox").mkdir(exist_ok=True)  # With `--model`, posts that are given by path would not be stored.
+    (home / "inbox" / "posts.jsonl").write_text("".join(lines))
+    return ["score", "--model", race.model, "--out", str(home / "scores.parquet")]
 
 
 _entered: tuple[Run, Bundle]
 
 
 def enter(build: Callable[[Race], Run], race: Race) -> None:
+    """Set a contender up in this process, and warm it up."""
     global _entered
     _entered = build(race), Bundle(race.folder)
     _entered[0](race.warm_up)
@@ -144,6 +158,7 @@ def enter(build: Callable[[Race], Run], race: Race) -> None:
 
 
 def lap(examples: Sequence[Example]) -> Lap:
+    """Have this process's contender score the posts."""
     run, bundle = _entered
     seconds, rows = run([example.text for example in examples])
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
@@ -153,6 +168,7 @@ def lap(examples: Sequence[Example]) -> Lap:
 
 
 def _test_f1(bundle: Bundle, examples: Sequence[Example], rows: Rows) -> float:
-    kind, pairs = bundle.recipe.output, zip(examples, map(Annotation.from_row, rows), strict=True)
-    tested = zip(*(pair for pair in pairs if pair[0].split == "test"), strict=True)
-    return headline(kind, measure(kind, *tested, bundle.manifest.thresholds.post, soft=False))
+    output = bundle.recipe.output
+    tested = [example for example in examples if example.split == "test"]
+    predictions = [Annotation.from_row(row) for e, row in zip(examples, rows, strict=True) if e.split == "test"]
+    return headline(output, measure(output, tested, predictions, bundle.manifest.thresholds.post, soft=False))

@@ -29,12 +29,14 @@ from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.crawl import INGESTS, POSTS
 from uncloak.warehouse.tables.scores import SCORES
 
+RUN_BEGUN = "warehouse/nights/*"
+"""Every run writes this file first. It marks the last stage, compaction and the report, once all posts are scored."""
 # A new file that marks the start of a stage, the longest wait after it in seconds, and the number of kills.
 AIMS = (
-    ("staging/locked/*.posts", 1.0, 4),
+    ("staging/run/*.posts", 1.0, 4),
     ("warehouse/posts/*", 0.05, 2),
     ("warehouse/scores/*", 0.8, 10),
-    ("warehouse/nights/*", 0.25, 4),
+    (RUN_BEGUN, 0.25, 4),
 )
 LINEAGE = ["file", "ingested_at", "scored_at", "run_id"]
 
@@ -60,17 +62,22 @@ class Reader(threading.Thread):
                     self.partial.append(f"{file}: {error}")
 
 
-def appeared(home: Path, marker: str, since: float) -> bool:
+def appeared(home: Path, marker: str, since: float, posts: int) -> bool:
+    """Whether the stage of this marker has begun since the given time."""
     try:
+        if marker == RUN_BEGUN:
+            scored = sum(pq.read_metadata(file).num_rows for file in home.glob("warehouse/scores/*.parquet"))
+            if scored < posts:
+                return False
         return any(file.stat().st_mtime > since for file in home.glob(marker))
     except FileNotFoundError:
         return False
 
 
-def kill(rig: Rig, markers: list[str], delay: float) -> bool:
-    """False if the run ended first."""
+def kill(rig: Rig, markers: list[str], delay: float, posts: int) -> bool:
+    """Start a run, and kill it `delay` seconds after any of the markers appears. False if it ended first."""
     began, run = time.time(), rig.start("uncloak", "score")
-    while run.poll() is None and not any(appeared(rig.home, marker, began) for marker in markers):
+    while run.poll() is None and not any(appeared(rig.home, marker, began, posts) for marker in markers):
         time.sleep(0.01)
     time.sleep(delay)
     if alive := run.poll() is None:
@@ -80,6 +87,7 @@ def kill(rig: Rig, markers: list[str], delay: float) -> bool:
 
 
 def stage(warehouse: Warehouse, posts: int, compacted: int) -> str:
+    """The stage that a killed run had reached, by what its tables hold."""
     if not warehouse.files(INGESTS):
         return "storing posts" if warehouse.files(POSTS) else "reading the file"
     if warehouse.scan(SCORES).select(pl.len()).collect().item() < posts:
@@ -88,6 +96,7 @@ def stage(warehouse: Warehouse, posts: int, compacted: int) -> str:
 
 
 def main(posts: int, folder: Path) -> None:
+    """Run the experiment in `folder`, and print where the kills landed and how the tables compare."""
     unbroken, broken = Rig(folder / "unbroken"), Rig(folder / "broken")
     os.environ.pop("PREFECT_API_URL", None)
     configure(replace(Settings.from_env(), home=Home(folder)))
@@ -99,12 +108,13 @@ def main(posts: int, folder: Path) -> None:
     unbroken.run("uncloak", "score")
 
     expected, found = Warehouse(Home(unbroken.home)), Warehouse(Home(broken.home))
-    reader, landed = Reader(found.root), Counter[str]()
+    reader = Reader(found.root)
+    landed: Counter[str] = Counter()
     reader.start()
     for place, (_, longest, kills) in enumerate(AIMS):
         markers = [marker for marker, _, _ in AIMS[place:]]  # If a stage is over already, the next one will do.
         for _ in range(kills):
-            if kill(broken, markers, random.uniform(0, longest)):
+            if kill(broken, markers, random.uniform(0, longest), posts):
                 landed[stage(found, posts, len(expected.files(SCORES)))] += 1
     broken.run("uncloak", "score")
     reader.stop.set()

@@ -1,4 +1,4 @@
-"""Hides a tenth of the gazetteer's terms at a time, and counts how many of them mining proposes again.
+"""Hides a tenth of the word lists' terms at a time, and counts how many of them mining proposes again.
 
 python benchmarks/mining.py --model zh-hate-toxicn --scores scores.parquet
 """
@@ -21,6 +21,7 @@ FEWEST_POSTS = 5
 
 
 def score(model: str, texts: list[str], settings: Settings) -> pl.DataFrame:
+    """The texts with the scores and flags of a registered model."""
     from uncloak.tasks.servers.environment import configure
 
     configure(settings)
@@ -35,18 +36,19 @@ def score(model: str, texts: list[str], settings: Settings) -> pl.DataFrame:
 
 
 def main() -> None:
+    """Print how many hidden terms mining finds, in each fold and in all."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="zh-hate-toxicn", help="scores the posts, unless --scores exists")
     parser.add_argument("--scores", type=Path, help="a Parquet file that keeps text, score and flagged between runs")
-    parser.add_argument("--side", choices=("train", "test"), default="train")
+    parser.add_argument("--split", choices=("train", "test"), default="train")
     parser.add_argument("--seed", type=int, default=0)
     arguments, settings = parser.parse_args(), Settings.from_env()
 
-    texts = [example.text for example in load_corpus("toxicn", settings) if example.split == arguments.side]
+    texts = [example.text for example in load_corpus("toxicn", settings) if example.split == arguments.split]
     if arguments.scores and arguments.scores.exists():
         posts = pl.read_parquet(arguments.scores)
         if posts["text"].to_list() != texts:
-            parser.error(f"{arguments.scores} has other posts than the {arguments.side} side")
+            parser.error(f"{arguments.scores} has other posts than the {arguments.split} split")
     else:
         posts = score(arguments.model, texts, settings)
         if arguments.scores:

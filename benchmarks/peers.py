@@ -1,6 +1,6 @@
 """The usual ways to run a bundle's encoder, each at its best. They need the `benchmarks` extra.
 
-A peer has the bundle's fine-tuned layers, without our cues. A classifier keeps its head; other families get a token
+A peer has the bundle's fine-tuned layers, without our channels. A classifier keeps its head; other families get a token
 head that marks nothing, which spares the peers all decoding.
 """
 
@@ -28,21 +28,22 @@ NAMES = ["input_ids", "attention_mask"]
 
 
 class FirstToken(torch.nn.Module):
+    """A pooler without weights, since our classifiers read the first token as it is."""
+
     def forward(self, hidden: torch.Tensor) -> torch.Tensor:
         return hidden[:, 0]
 
 
 def has_head(bundle: Bundle) -> bool:
-    return (
-        bundle.recipe.output == "labels" and transformers.AutoConfig.from_pretrained(bundle.folder).model_type == "bert"
-    )
+    """Whether the bundle is a BERT with a classifier's head, which the stock model can take over."""
+    is_classifier = bundle.recipe.family in ("pglhate", "dual")
+    return is_classifier and transformers.AutoConfig.from_pretrained(bundle.folder).model_type == "bert"
 
 
 def stock_model(bundle: Bundle, **options: Any) -> Any:
-    config, weights = (
-        transformers.AutoConfig.from_pretrained(bundle.folder),
-        load_file(bundle.folder / "model.safetensors"),
-    )
+    """The bundle's weights in a model of transformers' own."""
+    config = transformers.AutoConfig.from_pretrained(bundle.folder)
+    weights = load_file(bundle.folder / "model.safetensors")
     if has_head(bundle):
         config.num_labels = 1
         model = transformers.AutoModelForSequenceClassification.from_config(config, **options)
@@ -82,7 +83,7 @@ def _sorted_batches(tokenizer: Any, texts: list[str], size: int) -> tuple[np.nda
 
 
 def _length_sorted(bundle: Bundle, sample: list[str], run: Callable[[list[Inputs]], list[np.ndarray]]) -> Score:
-    """With the batch size that is fastest on `sample`."""
+    """A scorer that runs length-sorted batches, of the size that is fastest on `sample`."""
     tokenizer, lower = _tokenizer(bundle), bundle.recipe.features.lowercase
 
     def score(texts: list[str], size: int) -> list[float]:
@@ -101,14 +102,17 @@ def _length_sorted(bundle: Bundle, sample: list[str], run: Callable[[list[Inputs
 
 
 def pipeline(bundle: Bundle, sample: list[str], _: Path) -> Score:
+    """transformers' pipeline, batched."""
     model, device = _native(bundle)
     task = "text-classification" if has_head(bundle) else "token-classification"
     pipe = transformers.pipeline(task, model=model, tokenizer=_tokenizer(bundle), device=device)
-    size, options = 256 if device.type == "cuda" else 4, {"truncation": True} if has_head(bundle) else {}
+    size = 256 if device.type == "cuda" else 4
+    options = {"truncation": True} if has_head(bundle) else {}
     return lambda texts: [row["score"] if row else 0.0 for row in pipe(texts, batch_size=size, **options)]
 
 
 def pytorch(bundle: Bundle, sample: list[str], _: Path) -> Score:
+    """The stock model on length-sorted batches."""
     model, device = _native(bundle)
 
     @torch.inference_mode()
@@ -120,16 +124,14 @@ def pytorch(bundle: Bundle, sample: list[str], _: Path) -> Score:
 
 
 def export(bundle: Bundle, sample: list[str], folder: Path) -> None:
-    """Writes the ONNX and OpenVINO models. It is not timed."""
+    """Write the ONNX and OpenVINO models. It is not timed."""
     import nncf
     import openvino
     from onnxruntime.quantization import quantize_dynamic
     from onnxruntime.transformers.optimizer import optimize_model
 
-    model, (_, batches) = (
-        stock_model(bundle, attn_implementation="eager"),
-        _sorted_batches(_tokenizer(bundle), sample, 4),
-    )
+    model = stock_model(bundle, attn_implementation="eager")
+    _, batches = _sorted_batches(_tokenizer(bundle), sample, 4)
     example = {name: torch.from_numpy(values) for name, values in batches[len(batches) // 2].items()}
     axes = {name: {0: "batch", 1: "length"} for name in NAMES}
     torch.onnx.export(
@@ -140,7 +142,9 @@ def export(bundle: Bundle, sample: list[str], folder: Path) -> None:
     )
     fused.save_model_to_file(str(folder / "fused.onnx"))
     quantize_dynamic(
-        *(folder / "fused.onnx", folder / "int8.onnx", ["MatMul", "Attention"]),
+        folder / "fused.onnx",
+        folder / "int8.onnx",
+        ["MatMul", "Attention"],
         per_channel=True,
         reduce_range=not has_vnni(),
         extra_options={"DefaultTensorType": 1},
@@ -152,6 +156,7 @@ def export(bundle: Bundle, sample: list[str], folder: Path) -> None:
 
 
 def onnx_runtime(bundle: Bundle, sample: list[str], folder: Path) -> Score:
+    """ONNX Runtime with the fused int8 export."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -161,6 +166,7 @@ def onnx_runtime(bundle: Bundle, sample: list[str], folder: Path) -> Score:
 
 
 def open_vino(precision: str, bundle: Bundle, sample: list[str], folder: Path) -> Score:
+    """OpenVINO with one of its exports, tuned for throughput."""
     import openvino
 
     compiled = openvino.Core().compile_model(folder / f"{precision}.xml", "CPU", {"PERFORMANCE_HINT": "THROUGHPUT"})

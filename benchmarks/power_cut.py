@@ -1,11 +1,11 @@
-"""Kills every process of `uncloak up` during a night, leaves it off for two more, and checks that it recovers alone.
+"""Kills every process of `uncloak up` in a scoring run, leaves it off for two more, and checks that it recovers.
 
     python benchmarks/power_cut.py
 
-A night is a minute here. All of it runs on local Dask workers, behind proxies that do not answer.
+A run is due every minute here. All of it runs on local Dask workers, behind proxies that do not answer.
 """
 
-import socket
+import argparse
 import tempfile
 import time
 from collections import Counter
@@ -17,7 +17,7 @@ from pathlib import Path
 import httpx
 import polars as pl
 import psutil
-from rig import Rig
+from rig import Rig, free_port
 
 POSTS = 30_000
 OFF_SECONDS = 130
@@ -32,7 +32,7 @@ def main(rig: Rig) -> None:
     scores = rig.home / "warehouse" / "scores"
     api = httpx.Client(base_url=f"http://127.0.0.1:{prefect}/api", trust_env=False, timeout=240)
 
-    def nights() -> Counter[str]:
+    def runs() -> Counter[str]:
         due = {"deployment_id": {"is_null_": False}, "expected_start_time": {"before_": datetime.now(UTC).isoformat()}}
         with suppress(httpx.ConnectError):
             return Counter(run["state_name"] for run in api.post("/flow_runs/filter", json={"flow_runs": due}).json())
@@ -47,7 +47,8 @@ def main(rig: Rig) -> None:
     try:
         wait_for(lambda: any(scores.glob("*.parquet")), up)
     finally:
-        for process in (killed := [up, *up.children(recursive=True)]):
+        killed = [up, *up.children(recursive=True)]
+        for process in killed:
             process.kill()
     print(f"Killed {len(killed)} processes with {len(scored()):,} of {POSTS:,} posts scored.")
     assert len(scored()) < POSTS
@@ -55,24 +56,18 @@ def main(rig: Rig) -> None:
 
     began, up = time.monotonic(), rig.start(*command)
     try:
-        wait_for(lambda: nights()["Completed"] >= 1, up)
-        print(f"The night was finished {time.monotonic() - began:.0f} s after the restart: {dict(nights())}")
+        wait_for(lambda: runs()["Completed"] >= 1, up)
+        print(f"The scoring run was finished {time.monotonic() - began:.0f} s after the restart: {dict(runs())}")
         assert len(scored()) == scored().n_unique() == POSTS
-        wait_for(lambda: nights()["Completed"] >= 2, up)
-        print(f"The next one ran: {dict(nights())}")
-        assert nights()["Crashed"] == 1 and nights()["Cancelled"] >= 2
+        wait_for(lambda: runs()["Completed"] >= 2, up)
+        print(f"The next one ran: {dict(runs())}")
+        assert runs()["Crashed"] == 1 and runs()["Cancelled"] >= 2
         rig.run("uncloak", "score", MLFLOW_TRACKING_URI=f"http://127.0.0.1:{mlflow}")
     finally:
         children = up.children(recursive=True)
         up.terminate()
         up.wait(90)
     assert not psutil.wait_procs(children, 30)[1], "A process outlived `uncloak up`."
-
-
-def free_port() -> int:
-    """A port of loopback at which nothing listens."""
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def wait_for(condition: Callable[[], bool], up: psutil.Popen) -> None:
@@ -84,6 +79,7 @@ def wait_for(condition: Callable[[], bool], up: psutil.Popen) -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter).parse_args()
     with tempfile.TemporaryDirectory() as folder:
         rig = Rig(Path(folder))
         try:

@@ -1,8 +1,9 @@
-"""What scale.py and kills.py share: a throwaway home, a tiny champion, made-up posts and a way to time a command."""
+"""What several benchmarks share: a throwaway home, a tiny champion, made-up posts and a way to time a command."""
 
 import os
 import random
 import runpy
+import socket
 import subprocess
 import sys
 import time
@@ -23,6 +24,8 @@ _QUICK = ("lexicon.lists=[]", "evaluate.outside=false", "fast.epochs=0", "rate=3
 
 
 class Cost(NamedTuple):
+    """The time and the memory that a command took."""
+
     seconds: float
     largest_mb: float
     """Peak resident memory of the largest process."""
@@ -31,6 +34,8 @@ class Cost(NamedTuple):
 
 
 class Rig:
+    """A throwaway home, and the commands that run in it."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.home = folder, folder / "home"
         self.inbox, self.log = self.home / "inbox", folder / "commands.log"
@@ -50,23 +55,29 @@ class Rig:
 
     def deliver(self, posts: int) -> Path:
         """Put one file of short posts in the inbox. Their times are in no order, and one text in twenty is a repeat."""
-        with (file := self.inbox / "crawl.csv").open("w", encoding="utf-8") as crawl:
+        file = self.inbox / "crawl.csv"
+        with file.open("w", encoding="utf-8") as crawl:
             crawl.write("id,text,created_at\n")
             crawl.writelines(_rows(posts))
         return file
 
     def start(self, program: str, *arguments: object, **variables: str) -> psutil.Popen:
+        """Start a program of this environment, with its output going to the log."""
         with self.log.open("ab") as log:
             command = [BIN / program, *map(str, arguments)]
             return psutil.Popen(command, env=self.environment | variables, stdout=log, stderr=subprocess.STDOUT)
 
     def run(self, *command: object, watch: psutil.Process | None = None, **variables: str) -> Cost:
-        """Memory is that of the command, or else of `watch`, and of its descendants."""
+        """Run a command to its end, and return its cost.
+
+        Memory is that of the command, or else of `watch`, and of its descendants.
+        """
         began, process = time.perf_counter(), self.start(*command, **variables)
         largest = total = 0.0
         while process.poll() is None:
             with suppress(psutil.Error):
-                family = [root := watch or process, *root.children(recursive=True)]
+                root = watch or process
+                family = [root, *root.children(recursive=True)]
                 sizes = [member.memory_info().rss / 2**20 for member in family]
                 largest, total = max(largest, *sizes), max(total, sum(sizes))
             with suppress(psutil.TimeoutExpired):
@@ -74,6 +85,12 @@ class Rig:
         if process.returncode:
             sys.exit(f"{command} failed:\n{self.log.read_text()[-2000:]}")
         return Cost(time.perf_counter() - began, largest, total)
+
+
+def free_port() -> int:
+    """A port of loopback at which nothing listens."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def _rows(posts: int) -> Iterator[str]:

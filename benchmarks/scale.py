@@ -7,13 +7,12 @@ The model is tiny and the posts are short, so the figures are those of everythin
 """
 
 import argparse
-import socket
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import MODEL, Cost, Rig
+from rig import MODEL, Cost, Rig, free_port
 
 EMPTY_FLOW = """
 from uncloak.flows.commands.arguments import start
@@ -25,6 +24,7 @@ Timings = Iterator[tuple[str, Cost]]
 
 
 def score(rig: Rig, crawl: Path) -> Timings:
+    """The costs of starting up, and of scoring."""
     yield "--help", rig.run("uncloak", "--help")
     yield "(Prefect's start: an empty flow)", rig.run("python", "-c", EMPTY_FLOW)
     yield "score", rig.run("uncloak", "score")
@@ -33,6 +33,7 @@ def score(rig: Rig, crawl: Path) -> Timings:
 
 
 def commands(rig: Rig, crawl: Path) -> Timings:
+    """The costs of the other commands."""
     posts, terms = rig.folder / "posts.xlsx", rig.folder / "terms.xlsx"
     for name, arguments in {
         "status": [],
@@ -49,9 +50,9 @@ def commands(rig: Rig, crawl: Path) -> Timings:
 
 
 def deployments(rig: Rig, crawl: Path) -> Timings:
-    """Memory is that of `uncloak up`, which holds both servers and the run."""
-    prefect = _free_port()
-    up = rig.start("uncloak", "up", "--prefect-port", prefect, "--mlflow-port", _free_port(), UNCLOAK_CRON="0 0 29 2 *")
+    """The costs of the deployments. Memory is that of `uncloak up`, which holds both servers and the run."""
+    prefect = free_port()
+    up = rig.start("uncloak", "up", "--prefect-port", prefect, "--mlflow-port", free_port(), UNCLOAK_CRON="0 0 29 2 *")
     api = {"PREFECT_API_URL": f"http://127.0.0.1:{prefect}/api", "PREFECT_HOME": str(rig.folder / "prefect")}
 
     def deployed(name: str) -> tuple[str, Cost]:
@@ -72,30 +73,29 @@ def deployments(rig: Rig, crawl: Path) -> Timings:
 
 
 def dask(rig: Rig, crawl: Path) -> Timings:
+    """The cost of scoring on Dask workers."""
     rig.run(*rig.training, "--name", "on-dask")
     yield "score --model, two Dask workers", rig.run("uncloak", "score", "--model", "on-dask", UNCLOAK_DASK="2")
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
 def main() -> None:
+    """Print a table of the costs for each number of posts."""
     parts = {part.__name__: part for part in (commands, deployments, dask)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--posts", type=int, nargs="+", default=[100, 1_000_000])
     parser.add_argument("--only", nargs="+", choices=["score", *parts], default=list(parts), help="score always runs")
     given = parser.parse_args()
+    chosen = [part for name, part in parts.items() if name in given.only]
     print("| Posts | Command | Seconds | Largest process, MB | All processes, MB |\n| --: | --- | --: | --: | --: |")
     for posts in given.posts:
         with tempfile.TemporaryDirectory() as folder:
             rig = Rig(Path(folder))
             rig.run(*rig.training)
             crawl = rig.deliver(posts)
-            for part in (score, *(part for name, part in parts.items() if name in given.only)):
+            for part in [score, *chosen]:
                 for name, cost in part(rig, crawl):
-                    print(f"| {posts:,} | {name} | {{:.1f}} | {{:.0f}} | {{:.0f}} |".format(*cost), flush=True)
+                    figures = f"{cost.seconds:.1f} | {cost.largest_mb:.0f} | {cost.total_mb:.0f}"
+                    print(f"| {posts:,} | {name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,6 @@ from typing import Any
 
 import entrants
 import peers
-import pyarrow.parquet as pq
 import torch
 from entrants import Lap, Race
 
@@ -37,15 +36,18 @@ Field = dict[str, tuple[Callable[[Race], entrants.Run], list[Example]]]
 
 
 def process() -> ProcessPoolExecutor:
+    """A new process that takes work."""
     return ProcessPoolExecutor(1, get_context("spawn"))
 
 
 def alone(work: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of `work`, done in a process of its own."""
     with process() as pool:
         return pool.submit(work, *arguments).result()
 
 
 def rivals(race: Race, posts: list[Example], named: str) -> Field:
+    """The peers that suit this machine and have `named` in their name."""
     found = {"transformers.pipeline, batched": peers.pipeline, "PyTorch, length-sorted": peers.pytorch}
     if not torch.cuda.is_available():
         if not (race.exports / "int8.xml").exists():
@@ -56,8 +58,12 @@ def rivals(race: Race, posts: list[Example], named: str) -> Field:
 
 
 def run(others: Field, ours: Field, race: Race, rounds: int) -> dict[str, list[Lap]]:
-    """They take turns, so that a machine's changing pace favours none. A peer far behind the others runs one lap."""
-    field, laps = others | ours, dict[str, list[Lap]]()
+    """Each contender's laps.
+
+    They take turns, so that a machine's changing pace favours none. A peer far behind the others runs one lap.
+    """
+    field = others | ours
+    laps: dict[str, list[Lap]] = {}
     with ExitStack() as stack:
         pools = {name: stack.enter_context(process()) for name in field}
         for name, (build, _) in field.items():
@@ -71,14 +77,18 @@ def run(others: Field, ours: Field, race: Race, rounds: int) -> dict[str, list[L
 
 
 def show(laps: dict[str, list[Lap]], others: Field) -> None:
-    """Medians. A ratio is to the fastest peer's lap of the same round."""
+    """Print a table of medians. A ratio is to the fastest peer's lap of the same round."""
     fastest = max(others, key=lambda name: (len(laps[name]), median(lap.rate for lap in laps[name])))
     print("| | Posts | Posts/s | Ratio | In each round | Peak GB | Test F1 | Passed on |\n" + "| --- " * 8 + "|")
     for name, each in laps.items():
         ratios, last = [lap.rate / theirs.rate for lap, theirs in zip(each, laps[fastest], strict=False)], each[-1]
         cells = (
-            *(name, f"{last.posts:,}", f"{median(lap.rate for lap in each):,.0f}", f"{median(ratios):.2f}x"),
-            *(" ".join(f"{ratio:.2f}" for ratio in ratios), f"{last.memory:.1f}"),
+            name,
+            f"{last.posts:,}",
+            f"{median(lap.rate for lap in each):,.0f}",
+            f"{median(ratios):.2f}x",
+            " ".join(f"{ratio:.2f}" for ratio in ratios),
+            f"{last.memory:.1f}",
             "" if last.f1 is None else f"{last.f1:.2f}",
             "" if last.passed_on is None else f"{last.passed_on:.1%}",
         )
@@ -86,6 +96,7 @@ def show(laps: dict[str, list[Lap]], others: Field) -> None:
 
 
 def main() -> None:
+    """Run the race, and print its table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="NAME, NAME@ALIAS or NAME/VERSION")
     parser.add_argument("--posts", type=int, default=1500, help="a random sample; the fast tier gets all")
@@ -94,11 +105,12 @@ def main() -> None:
     parser.add_argument("--exports", type=Path, help="a folder that keeps this version's exports for the next race")
     args, settings = parser.parse_args(), Settings.from_env()
     configure(settings)
+    from uncloak.tasks.prepare.split import text_keys
     from uncloak.tasks.registry.versions import Registry
 
     version = Registry(settings).resolve(args.model)
     bundle = Bundle(Registry(settings).bundle_folder(version))
-    trained = set(pq.read_table(bundle.splits, filters=[("split", "=", "train")])["text_key"].to_pylist())
+    trained = text_keys(bundle, "train")
     corpus = list({example.text: example for example in load_corpus(bundle.recipe.corpus, settings)}.values())
     random.Random(0).shuffle(corpus)
     held_out = [example for example in corpus if text_key(example.text) not in trained]
@@ -111,7 +123,8 @@ def main() -> None:
         "uncloak score, without the model": (entrants.command_without_model, corpus),
     }
     with tempfile.TemporaryDirectory() as scratch:
-        (exports := args.exports or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        exports = args.exports or Path(scratch)
+        exports.mkdir(parents=True, exist_ok=True)
         registry = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)
         race = Race(bundle.folder, warm_up, exports, Path(scratch), str(version), registry)
         others = rivals(race, sample, args.peers)
