@@ -1,8 +1,10 @@
 """Labelled posts, extra texts and lexicon entries, to and from their tables."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,11 +14,21 @@ from uncloak.warehouse.records import Annotation, Entry, Example, ExtraText
 from uncloak.warehouse.tables.training import LEXICONS, SPLITS, VARIANTS
 
 _CONTEXT = ("bio", "lang", "term", "group")
+_LONG_RUN = re.compile(r"[\W\uff9e\uff9f]{30,}")
+"""Finds every long run of combining marks. Two half-width kana are letters that decompose into marks."""
 
 
 def text_key(text: str) -> str:
     """A fingerprint that is equal for posts that differ only in case, spacing or Unicode form."""
-    return text_fingerprint("".join(unicodedata.normalize("NFKC", text).casefold().split()))
+    normal = unicodedata.normalize("NFKC", _LONG_RUN.sub(_with_sorted_marks, text))
+    return text_fingerprint("".join(normal.casefold().split()))
+
+
+def _with_sorted_marks(run: re.Match[str]) -> str:
+    """The run in NFKD. `unicodedata` would give the same, but sorts marks by insertion, in quadratic time."""
+    decomposed = "".join(unicodedata.normalize("NFKD", character) for character in run[0])
+    stretches = groupby(decomposed, key=lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(stretch, key=unicodedata.combining)) for _, stretch in stretches)
 
 
 def split_table(examples: Iterable[Example], series: str) -> pa.Table:
