@@ -12,7 +12,7 @@ from uncloak.lexicon_builder.build.word_lists import named_groups
 from uncloak.warehouse.crawl.parse import language_code
 from uncloak.warehouse.current import current_posts
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.files.read import BadRow, read_rows
+from uncloak.warehouse.files.strict import read_each, yes_or_no
 from uncloak.warehouse.files.write_sheet import unguarded, write_sheet
 from uncloak.warehouse.review.term_proposals import EXAMPLES, TERM, decisions, pending_proposals
 from uncloak.warehouse.storage.store import Warehouse
@@ -22,8 +22,7 @@ from uncloak.warehouse.tables.review import PROPOSALS, TERM_DECISIONS
 CONTEXT = 60
 LONGEST_TERM = 100
 
-_ACCEPTED = dict.fromkeys(("accept", "accepted", "yes", "y", "true", "1", "1.0", "1,0"), True)
-_ACCEPTED |= dict.fromkeys(("reject", "rejected", "no", "n", "false", "0", "0.0", "0,0"), False)
+_ACCEPTED = {"accept": True, "accepted": True, "reject": False, "rejected": False}
 
 
 def with_excerpts(proposals: pl.DataFrame, warehouse: Warehouse) -> pl.DataFrame:
@@ -88,15 +87,13 @@ def import_sheet(warehouse: Warehouse, path: Path) -> pl.DataFrame:
 
 def _read_decisions(path: Path) -> pl.DataFrame:
     found: dict[tuple[str, str], dict[str, Any]] = {}
-    for row in read_rows(path, ("term",)):
-        try:
-            if isinstance(row, BadRow):
-                raise ValueError(row.reason)
-            decision = _decision(row.values)
-            if decision and found.setdefault((decision["lang"], decision["term"]), decision) != decision:
-                raise ValueError(f"{decision['term']!r} was decided otherwise on an earlier line")
-        except ValueError as error:
-            raise UncloakError(f"{path}, line {row.line}: {error}. Nothing was imported.") from error
+
+    def note(values: Mapping[str, Any]) -> None:
+        decision = _decision(values)
+        if decision and found.setdefault((decision["lang"], decision["term"]), decision) != decision:
+            raise ValueError(f"{decision['term']!r} was decided otherwise on an earlier line")
+
+    read_each(path, ("term",), note, "Nothing was imported.")
     if not found:
         raise UncloakError(f"{path} has no decision. Write accept or reject in its decision column.")
     return pl.DataFrame(TERM_DECISIONS.from_rows(found.values()))
@@ -104,13 +101,13 @@ def _read_decisions(path: Path) -> pl.DataFrame:
 
 def _decision(values: Mapping[str, Any]) -> dict[str, Any] | None:
     cells = {name: unguarded(str(value)).strip() for name, value in values.items() if value is not None}
-    if not (verdict := cells.get("decision", "").lower()):
+    if not (written := cells.get("decision", "").lower()):
         return None
-    if verdict not in _ACCEPTED:
-        raise ValueError(f"the decision is {verdict!r}, not accept or reject")
+    if (accepted := _ACCEPTED.get(written, yes_or_no(written))) is None:
+        raise ValueError(f"the decision is {written!r}, not accept or reject")
     if not 0 < len(term := term_of(cells.get("term", ""))) <= LONGEST_TERM:
         raise ValueError(f"the term is empty, or longer than {LONGEST_TERM} characters")
     if not (lang := language_code(cells.get("lang", ""))):
         raise ValueError(f"lang is {cells.get('lang', '')!r}, not a language code such as zh or vi")
     meaning = {"categories": named_groups(cells.get("categories", "")), "definition": cells.get("definition") or None}
-    return {"lang": lang, "term": term, "accepted": _ACCEPTED[verdict]} | meaning
+    return {"lang": lang, "term": term, "accepted": accepted} | meaning

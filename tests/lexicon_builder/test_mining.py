@@ -160,6 +160,7 @@ def test_examples_are_read_from_the_posts_that_are_still_there(proposed, warehou
         ("b,,yes,", "line 3: lang is ''"),
         (",zh,yes,", "line 3: the term is empty"),
         ("A,zh,no,", "line 3: 'a' was decided otherwise"),
+        ("a,zh,否,", "line 3: 'a' was decided otherwise"),
     ],
 )
 def test_a_sheet_with_a_fault_changes_nothing(warehouse, tmp_path, row, message):
