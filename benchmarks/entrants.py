@@ -19,7 +19,7 @@ import peers
 import pyarrow.parquet as pq
 
 from uncloak.models.bundle import Bundle
-from uncloak.models.hardware import Hardware
+from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.metrics.measures import headline, measure
 from uncloak.models.scoring.cascade import Cascade, Decision
 from uncloak.tasks.predictor import Predictor
@@ -72,7 +72,8 @@ def peer(build: Callable[[Bundle, list[str], Path], peers.Score], race: Race) ->
 
 
 def predictor(fast_tier: bool, race: Race) -> Run:
-    """Our predictor, called directly."""
+    """Our predictor, called directly, with the allocator tuned as our commands tune it."""
+    keep_freed_memory()
     hardware = Hardware.choose(precision=Settings.from_env().precision)
     return _timed(Predictor(race.folder, hardware, fast_tier).verdicts, lambda table: table.to_pylist())
 

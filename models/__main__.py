@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from uncloak.models.bundle import Bundle
-from uncloak.models.hardware import Hardware
+from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.job import Job
 from uncloak.models.metrics.measures import measure
 from uncloak.models.training.job_to_bundle import train
@@ -35,6 +35,7 @@ def _score(args: argparse.Namespace, hardware: Hardware) -> object:
     dataset = job.dataset(args.split)
     if not dataset.posts:
         raise UncloakError(f"{args.job} has no {args.split} posts.")
+    keep_freed_memory()
     predictions = [decision.annotation for decision in bundle.cascade(hardware)(dataset.texts, dataset.features)]
     rows = [{"text": text, **prediction.to_row()} for text, prediction in zip(dataset.texts, predictions, strict=True)]
     with atomic(args.out) as draft:

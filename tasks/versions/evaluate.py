@@ -3,7 +3,7 @@
 from typing import Any
 
 from uncloak.models.bundle import Bundle
-from uncloak.models.hardware import Hardware
+from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.metrics.measures import measure
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.prepare.split import in_split, labelled_posts, stored_split, text_keys
@@ -27,6 +27,7 @@ def evaluate(model: str, corpus: str | None, data: str | None, settings: Setting
         raise UncloakError("Give either --corpus or --data, not both.")
     registry = Registry(settings)
     version = registry.resolve(model)
+    keep_freed_memory()
     hardware = Hardware.choose(settings.device, settings.precision)
     predictor = Predictor(registry.bundle_folder(version), hardware, settings.fast_tier)
 
