@@ -38,7 +38,8 @@ _SEPARATOR = r"[|\n,;，、；]"
 _SPACED = r"[\p{Latin}\p{M}]"
 """Letters of the scripts that put spaces between words."""
 
-Review = Post = dict[str, Any]
+Post = dict[str, Any]
+Review = dict[str, Any]
 
 
 @dataclass(frozen=True)

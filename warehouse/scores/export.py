@@ -11,11 +11,13 @@ import polars as pl
 from uncloak.warehouse.current import current_verdicts
 from uncloak.warehouse.errors import UncloakError, printable_path
 from uncloak.warehouse.files.write_sheet import MAX_ROWS, SUFFIXES, write_sheet
-from uncloak.warehouse.scores.recent_verdicts import GRAVITY, POSTED
+from uncloak.warehouse.scores.recent_verdicts import GRAVITY, POSTED, SomePosts
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST
-from uncloak.warehouse.tables.review import HARMLESS
+from uncloak.warehouse.tables.crawl import POSTS
+from uncloak.warehouse.tables.review import HARMLESS, REVIEWS
+from uncloak.warehouse.tables.scores import SCORES
 
 COLUMNS = [*POST, "text", "words", "kind", "groups", "author", "thread", "parent", "created_at", "url", "lang"]
 COLUMNS += ["flagged", "review", "reviewer", "model_flagged", "score", "status", "model", "model_version"]
@@ -35,9 +37,9 @@ def export_posts(
     warehouse: Warehouse, path: Path, zone: ZoneInfo, since: datetime | None = None, everything: bool = False
 ) -> int:
     """Write and count the flagged posts, or all posts, the gravest first. Times are in `zone`."""
-    posts = current_verdicts(warehouse).filter(
-        everything or pl.col("flagged"), since.astimezone(UTC) <= POSTED if since else True
-    )
+    posts = current_verdicts(warehouse) if everything else _flagged(warehouse)
+    if since:
+        posts = posts.filter(POSTED.ge(since.astimezone(UTC)))
     ranked = posts.sort(~pl.col("flagged"), GRAVITY, -pl.col("score"), *POST, nulls_last=True)
     local = pl.col("created_at").dt.convert_time_zone(zone.key)
     return write_verdicts(ranked.with_columns(local, words=_words()).select(COLUMNS), path)
@@ -71,6 +73,13 @@ def start_of(period: str, now: datetime) -> datetime:
     except ValueError as error:
         raise UncloakError(f"--since takes 12h, 7d, 2w or a date such as 2026-03-01, not {period!r}.") from error
     return start if start.tzinfo else start.replace(tzinfo=now.tzinfo)
+
+
+def _flagged(warehouse: Warehouse) -> pl.LazyFrame:
+    """The flagged posts. Only those that a model or a moderator ever flagged go through the joins, to save memory."""
+    judged = warehouse.scan(POSTS).join(warehouse.scan(REVIEWS).filter("hateful"), on="input_hash", how="semi")
+    ids = pl.concat(rows.select("post_id") for rows in (judged, warehouse.scan(SCORES).filter("flagged")))
+    return current_verdicts(SomePosts(warehouse, ids.collect(engine="streaming")["post_id"])).filter("flagged")
 
 
 def _words() -> pl.Expr:

@@ -80,7 +80,7 @@ class Recent:
     def in_full(self, chosen: pl.DataFrame) -> pl.DataFrame:
         """Some rows of `verdicts`, in their order, with the columns of `current_verdicts`."""
         ids = self.posts.filter(KEY.is_in(chosen["key"].implode())).select("post_id").collect(engine="streaming")
-        full = current_verdicts(_Some(self.warehouse, ids["post_id"])).with_columns(KEY).collect(engine="streaming")
+        full = current_verdicts(SomePosts(self.warehouse, ids["post_id"])).with_columns(KEY).collect(engine="streaming")
         return chosen.select("key", pl.exclude(full.columns)).join(full, on="key", maintain_order="left")
 
     def _current_posts(self) -> pl.LazyFrame:
@@ -116,7 +116,7 @@ def _decided(rows: pl.DataFrame) -> pl.DataFrame:
     return posts.collect()
 
 
-class _Some(Warehouse):
+class SomePosts(Warehouse):
     """A view of the posts with these ids, so that only they go through the joins."""
 
     def __init__(self, warehouse: Warehouse, ids: pl.Series) -> None:

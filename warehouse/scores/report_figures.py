@@ -75,7 +75,7 @@ class ReportFigures:
         shown = days.filter(pl.col("day") > pl.col("day").max() - timedelta(days=DAYS))
         calendar = shown.select(day=pl.date_range(pl.col("day").min(), pl.col("day").max()))
         rows = calendar.join(shown, on="day", how="left").with_columns(pl.col("posts").fill_null(0)).sort("day")
-        return rows.to_dicts(), int(days["new"].sum() - shown["new"].sum())
+        return rows.to_dicts(), int(days["new"].sum()) - int(shown["new"].sum())
 
     def worst(self) -> list[tuple[str | None, list[Row]]]:
         """The surest flagged new posts of each kind of abuse, the gravest kind first and those of no kind last."""

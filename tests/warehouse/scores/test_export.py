@@ -60,6 +60,7 @@ def test_since_and_all(scored, uncloak, tmp_path):
         uncloak("export", tmp_path / "a.parquet", *options)
         return pl.read_parquet(tmp_path / "a.parquet")["post_id"].to_list()
 
+    assert ids("--all") == ["threat", LONG_ID, "missed", "cleared", "calm"]
     assert ids("--since", "7d") == ids("--since", "2020-03-02") == ["threat", "missed"]
     assert ids("--since", "12h", "--all") == ["missed", "cleared", "calm"]
     assert pl.read_parquet(tmp_path / "a.parquet")["words"].to_list() == [["trẻ trâu"], None, None]
