@@ -92,8 +92,9 @@ def _model(champion: Version, registry: Registry, figures: ReportFigures) -> dic
 def _validation_posts(version: Version, registry: Registry) -> int | None:
     """How many posts a version was validated on, if its MLflow run says."""
     run_id = registry.client.get_model_version(version.name, str(version.number)).run_id
-    for used in registry.client.get_run(run_id).inputs.dataset_inputs if run_id else ():
-        if any(tag.value == "validation" for tag in used.tags):
+    inputs = registry.client.get_run(run_id).inputs if run_id else None
+    for used in inputs.dataset_inputs if inputs else ():
+        if used.dataset.profile and any(tag.value == "validation" for tag in used.tags):
             return json.loads(used.dataset.profile)["num_rows"]
     return None
 
