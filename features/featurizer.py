@@ -98,10 +98,10 @@ class Featurizer:
         )
         return cls(settings, Tokenizer(files.tokenizer, settings, tables.pinned.chinese), lexicon, tables)
 
-    def save(self, files: FeaturizerFiles) -> None:
-        """Write the files that are not warehouse tables."""
+    def save(self, files: FeaturizerFiles, chinese_tables: bool = True) -> None:
+        """Write the files that are not warehouse tables. Without `chinese_tables`, it will use the installed ones."""
         self.tokenizer.save(files.tokenizer)
-        self.tables.pinned.save(files.pinned, self._needed)
+        self.tables.pinned.save(files.pinned, self._needed if chinese_tables else ())
         if self.settings.disguises:
             files.shapes.write_text(json.dumps(self.tables.shapes))
         if self.settings.pinyin:

@@ -9,11 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
+import torch
+from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
+from torch import nn
 
 from uncloak.models.encoders.backbone import Encoder
 from uncloak.models.encoders.int8.check import Int8Error
+from uncloak.models.encoders.student import StudentEncoder
 from uncloak.models.families.base import AnyEncoder, Family
 from uncloak.models.families.registry import FAMILIES, student_of
 from uncloak.models.hardware import Hardware
@@ -84,6 +87,17 @@ class Bundle:
         """Write the fast tier's weights."""
         self._save(student, self._student)
 
+    def save_student_alone(self, student: Family, recipe: Recipe) -> None:
+        """Write the recipe and the weights, in half precision, of a student that needs no full model."""
+        self.folder.mkdir()
+        self._recipe.write_text(json.dumps(asdict(recipe), indent=2))
+        self._save(student.half(), self._student)
+
+    @property
+    def is_student_alone(self) -> bool:
+        """Whether the bundle has no full model, as the built-in ones and their derived versions."""
+        return self._student.exists() and not self._weights.exists()
+
     def drop_student(self) -> None:
         """Delete the fast tier's weights."""
         self._student.unlink()
@@ -135,7 +149,12 @@ class Bundle:
         return Manifest(**found | {key: kind(**found[key]) for key, kind in typed.items() if found.get(key)})
 
     def scorer(self, hardware: Hardware) -> Scorer:
-        """The full model."""
+        """The full model, or the student if that is all there is."""
+        if self.is_student_alone:
+            with safe_open(self._student, "pt") as file:
+                shape = file.get_slice("encoder.word_embeddings.weight").get_shape()
+            encoder = StudentEncoder(nn.Embedding.from_pretrained(torch.empty(shape)), owns_words=True)
+            return self._load(FAMILIES[self.recipe.family](self.recipe, encoder), self._student, hardware)
         model = FAMILIES[self.recipe.family](self.recipe, Encoder.without_weights(self.folder))
         return self._load(model, self._weights, hardware)
 
@@ -155,7 +174,7 @@ class Bundle:
             model.load_state_dict(load_file(path), assign=True)
         except (OSError, SafetensorError) as error:
             raise UncloakError(f"Cannot read the weights in {self.folder}: {first_line(error)}") from error
-        model.requires_grad_(False).eval().to(hardware.device)
+        model.requires_grad_(False).eval().to(hardware.device, torch.float32)
         for encoder in model.children():
             if isinstance(encoder, AnyEncoder):
                 try:

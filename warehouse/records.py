@@ -11,6 +11,8 @@ Output = Literal["labels", "spans", "quads"]
 Split = Literal["train", "validation", "test"]
 
 SPLIT_NAMES: tuple[Split, ...] = ("train", "validation", "test")
+GENERATED = "generated"
+"""The corpus of the posts that are made from frames."""
 GROUPS = ("LGBTQ", "Region", "Sexism", "Racism", "others")
 """Target groups, in the order in which STATE ToxiCN most often writes them together."""
 KINDS = ("threat", "group_attack", "insult", "swearing")

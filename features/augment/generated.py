@@ -10,9 +10,8 @@ from random import Random
 from zlib import crc32
 
 from uncloak.features.lang.gazetteer import Term, read_gazetteer
-from uncloak.warehouse.records import GROUPS, KINDS, Annotation, Example, Span, Split
+from uncloak.warehouse.records import GENERATED, GROUPS, KINDS, Annotation, Example, Span, Split
 
-CORPUS = "generated"
 HARMLESS = "harmless"
 ABUSIVE_SHARE = 0.47
 VALIDATION_FRAMES = 12
@@ -78,7 +77,7 @@ class PostGenerator:
                 marked += separator.strip(",.，。") + chance.choice(self._slots["ending"])
             text, spans = _unmarked(marked)
             gold = Annotation(0.0, ()) if frame.kind == HARMLESS else Annotation(1.0, spans, None, kind, groups)
-            yield Example(text, gold, CORPUS, split)
+            yield Example(text, gold, GENERATED, split)
 
     def _filled(self, frame: Frame, chance: Random) -> tuple[str, str, tuple[str, ...]]:
         """The frame's text with its offending words in ⟦ ⟧, and its kind and groups, which its terms can add to."""

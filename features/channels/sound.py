@@ -53,6 +53,12 @@ class SoundTable:
         """Write the table as an .npz file."""
         np.savez_compressed(path, sounds=self.sounds, pairs=self.pairs, counts=self.counts)
 
+    def of_tokens(self, kept: Array) -> Self:
+        """The table for a vocabulary that has only the `kept` ids, which are sorted, and numbers them from 0."""
+        (left, has_left), (right, has_right) = _find(kept, self.pairs >> 32), _find(kept, self.pairs & 0xFFFFFFFF)
+        both = has_left & has_right
+        return type(self)(self.sounds[kept], _code(left, right)[both], self.counts[both])
+
     def usual_tokens(self, ids: Array, first: Array) -> Array:
         """Each token, or the one that a much commoner pair with the same sounds has in its place.
 

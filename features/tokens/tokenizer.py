@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 from tokenizers import decoders
-from transformers import AutoTokenizer
 
 from uncloak.features.lang.zh.tables import CURRENT, ChineseTables
 from uncloak.features.text.letters import plain_letter
 from uncloak.features.text.normalize import COMPOSED, LOWERED, Aligned, Respelling, code_points
 from uncloak.features.text.segment import Extent
+from uncloak.features.tokens.pruned import PrunedTokenizer
 from uncloak.features.tokens.stream import Tokens, TokenStream, bounds_of
 from uncloak.features.tokens.subwords import splitter
 from uncloak.warehouse.errors import UncloakError, backbone_errors
@@ -28,7 +28,7 @@ class Tokenizer:
             return chinese.simplified(word if word != character else plain_letter(character))
 
         with backbone_errors(backbone):
-            self._inner: Any = AutoTokenizer.from_pretrained(backbone, trust_remote_code=False)
+            self._inner: Any = PrunedTokenizer.find(Path(backbone)) or _pretrained(backbone)
         self._normalizer = LOWERED if settings.lowercase else COMPOSED
         self._plain = {"letters": Respelling(plain_letter), "chinese": Respelling(plain_chinese)}.get(settings.plain)
         self.specials: tuple[int, int] = self._inner.cls_token_id, self._inner.sep_token_id
@@ -75,6 +75,12 @@ class Tokenizer:
             pieces = self._inner.tokenize("_".join(unit.text.split()), split_special_tokens=True)
             rows += [(token, start, end) for token in self._inner.convert_tokens_to_ids(pieces)]
         return Tokens(*np.array(rows, np.int32).reshape(-1, 3).T)
+
+
+def _pretrained(backbone: str | Path) -> Any:
+    from transformers import AutoTokenizer  # Slow to import, and the built-in models do without it.
+
+    return AutoTokenizer.from_pretrained(backbone, trust_remote_code=False)
 
 
 def _located(tokens: TokenStream, aligned: Sequence[Aligned]) -> TokenStream:

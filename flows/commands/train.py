@@ -71,6 +71,22 @@ def register(bundle: Annotated[Path, Argument(resolve_path=True)], name: Name = 
 
 
 @app.command()
+def distil(
+    model: Annotated[str, Argument(help="The teacher: NAME, NAME@ALIAS, NAME/VERSION or a bundle's folder.")],
+    out: Annotated[Path, Option(help="A new folder, or a built-in model to replace.", resolve_path=True)],
+    generated: Annotated[int, Option(min=0, help="Posts to generate beside the teacher's.")] = 25_000,
+    unlabelled: Annotated[int, Option(min=1, help="Clauses and splices for the teacher to label.")] = 30_000,
+    epochs: Annotated[int, Option(min=1)] = 4,
+) -> None:
+    """Rebuild a built-in model: a small student of a trained zh-hate or vi-spans that scores alone."""
+    settings = start()
+    from uncloak.tasks.versions.distil import CARD, distil_built_in
+
+    student = distil_built_in(model, out, generated, unlabelled, epochs, settings)
+    print((student.folder / CARD).read_text("utf-8"))
+
+
+@app.command()
 def evaluate(
     model: Model,
     corpus: Corpus = None,

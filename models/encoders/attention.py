@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention.varlen import varlen_attn
 
 from uncloak.models.encoders.batch import Batch
 
@@ -15,6 +14,8 @@ def attend(qkv: Tensor, batch: Batch, dropout: float) -> Tensor:
         return torch.cat([output.flatten(0, 1) for output in outputs])
     # On a GPU a kernel for each length would cost more than the arithmetic.
     if qkv.dtype == torch.bfloat16 and not dropout and qkv.size(-1) % 8 == 0:
+        from torch.nn.attention.varlen import varlen_attn  # It imports PyTorch's compiler, which takes a second.
+
         longest = max(batch.lengths)
         return varlen_attn(*qkv.unbind(1), batch.edges, batch.edges, longest, longest).flatten(1)  # type: ignore[union-attr,call-arg,arg-type]
     return _dense(batch.pad(qkv), batch.mask[:, None, None], dropout).flatten(0, 1)[batch.places]

@@ -1,4 +1,7 @@
-"""A Hugging Face encoder as the backbone of a model. Code that a model's repository brings is never run."""
+"""A Hugging Face encoder as the backbone of a model. Code that a model's repository brings is never run.
+
+`transformers` is imported where it is used: that takes seconds, and the built-in models do without it.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,8 +9,6 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING, AutoConfig, AutoModel
-from transformers.initialization import no_init_weights
 
 from uncloak.models.encoders.batch import Batch
 from uncloak.models.encoders.stock import run_stock, try_stock
@@ -44,6 +45,8 @@ def backbone_config(recipe: Recipe) -> Any:
 
 
 def _read_config(backbone: str | Path) -> Any:
+    from transformers import AutoConfig
+
     with backbone_errors(backbone):
         try:
             # A configuration's own choice of attention may name a kernel to download.
@@ -56,6 +59,8 @@ def _read_config(backbone: str | Path) -> Any:
 
 def _other_than_encoder(config: Any) -> str | None:
     """What the model is, if it is not a text encoder."""
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MASKED_LM_MAPPING
+
     if config.is_encoder_decoder:
         return "an encoder-decoder model"
     generates = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING and type(config) not in MODEL_FOR_MASKED_LM_MAPPING
@@ -100,6 +105,8 @@ class Encoder(nn.Module):
     @classmethod
     def pretrained(cls, recipe: Recipe) -> Self:
         """The recipe's backbone with its published weights."""
+        from transformers import AutoModel
+
         config = backbone_config(recipe)
         with backbone_errors(recipe.backbone):
             backbone, report = AutoModel.from_pretrained(
@@ -114,6 +121,9 @@ class Encoder(nn.Module):
     @classmethod
     def without_weights(cls, folder: Path) -> Self:
         """The architecture whose configuration is in `folder`, for a bundle's weights to be assigned to."""
+        from transformers import AutoModel
+        from transformers.initialization import no_init_weights
+
         # Not on the meta device: buffers that are not saved, such as rotary frequencies, must get their values.
         with no_init_weights():
             return cls(AutoModel.from_config(_read_config(folder), dtype=torch.float32, trust_remote_code=False))

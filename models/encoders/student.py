@@ -1,4 +1,4 @@
-"""The fast tier's encoder: a few convolutions over the full model's own word embeddings."""
+"""A student's encoder: a few convolutions over the full model's word embeddings or, in a built-in model, its own."""
 
 from collections.abc import Callable
 
@@ -40,9 +40,10 @@ class StudentEncoder(nn.Module):
 
     width = WIDTH
 
-    def __init__(self, words: nn.Embedding) -> None:
+    def __init__(self, words: nn.Embedding, owns_words: bool = False) -> None:
         super().__init__()
-        self._borrowed = [words]  # In a list, so that it is neither trained nor saved again.
+        self._words = [words]  # In a list, so that the full model's table is neither trained nor saved again.
+        self.word_embeddings = words if owns_words else None
         self.project = nn.Sequential(nn.LayerNorm(words.embedding_dim), nn.Linear(words.embedding_dim, WIDTH))
         self.blocks = nn.ModuleList(map(Block, DILATIONS))
         self.norm = nn.LayerNorm(WIDTH)
@@ -51,8 +52,8 @@ class StudentEncoder(nn.Module):
 
     @property
     def words(self) -> nn.Embedding:
-        """The full model's table of word embeddings."""
-        return self._borrowed[0]
+        """The table of word embeddings."""
+        return self._words[0]
 
     def quantize(self, precision: str) -> None:
         """Convert to int8 if asked, for scoring only. Autocast sees to bf16. May raise `Int8Error`."""

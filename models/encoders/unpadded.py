@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import get_activation
 
 from uncloak.models.encoders.batch import Batch
 from uncloak.models.encoders.int8.check import check_close, kernel_errors, sample_batch
@@ -32,6 +31,7 @@ class Architecture(NamedTuple):
 
     def layer(self, module: nn.Module, config: Any) -> Layer:
         """Our layer over the weights of the backbone's `module`."""
+        from transformers.activations import get_activation  # Slow to import, and a student has no such layer.
 
         def linear(*paths: str) -> Stacked:
             return Stacked(tuple(map(module.get_submodule, paths)))

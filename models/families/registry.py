@@ -9,7 +9,7 @@ from uncloak.models.families.explainer import Explainer
 from uncloak.models.families.pglhate import PGLHate
 from uncloak.models.families.slaf.model import SLAF
 from uncloak.models.families.vihateoff import ViHateOff
-from uncloak.models.recipes.schema import FamilyName, Stage
+from uncloak.models.recipes.schema import FamilyName, Part, Recipe, Stage
 
 FAMILIES: dict[FamilyName, type[Family]] = {
     "vihateoff": ViHateOff,
@@ -22,7 +22,12 @@ FAMILIES: dict[FamilyName, type[Family]] = {
 
 def student_of(teacher: Family) -> Family:
     """The same family on the student's encoder, with a recipe for training it."""
-    recipe, fast = teacher.recipe, teacher.recipe.fast
-    stage = Stage("task", ("encoder", "head"), fast.epochs, fast.epochs, fast.rate, fast.rate)
+    return type(teacher)(student_recipe(teacher.recipe, ("encoder", "head")), StudentEncoder(teacher.encoder.words))
+
+
+def student_recipe(recipe: Recipe, trainable: tuple[Part, ...]) -> Recipe:
+    """A teacher's recipe, with the one stage and the settings that a student is trained with."""
+    fast = recipe.fast
+    stage = Stage("task", trainable, fast.epochs, fast.epochs, fast.rate, fast.rate)
     train = replace(recipe.train, batch_size=128, schedule="linear", warmup=0.06, adversarial=0.0, dropout=0.0)
-    return type(teacher)(replace(recipe, stages=(stage,), train=train), StudentEncoder(teacher.encoder.words))
+    return replace(recipe, stages=(stage,), train=train)

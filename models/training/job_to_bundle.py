@@ -47,8 +47,7 @@ def train(
         bundle = Bundle(draft)
         bundle.save_model(model)
         del model, encoder
-        shutil.copytree(job.featurizer, bundle.featurizer)
-        pq.write_table(pq.read_table(job.split, columns=["text_key", "corpus", "split"]), bundle.splits)
+        copy_inputs(job, bundle)
         # Thresholds and figures come from the saved weights, in the arithmetic that will score the crawl.
         full, validation = bundle.scorer(hardware), job.dataset("validation")
         cascade, tier_figures = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
@@ -58,9 +57,16 @@ def train(
         manifest = Manifest(
             cascade.thresholds, baseline, curve, str(full.hardware), job.lineage, bundle.checksums(), fast, tier_figures
         )
-        bundle.seal(_with_results(manifest, cascade, job))
+        bundle.seal(with_results(manifest, cascade, job))
     shutil.rmtree(job.checkpoints)
     return Bundle(out)
+
+
+def copy_inputs(job: Job, bundle: Bundle) -> None:
+    """Give a bundle the job's featurizer, and the split that each text key was in."""
+    shutil.copytree(job.featurizer, bundle.featurizer)
+    keys = pq.read_table(job.split, columns=["text_key", "corpus", "split"])
+    pq.write_table(keys, bundle.splits, compression="zstd")
 
 
 def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tuple[list[Metrics], dict[str, Metrics]]:
@@ -106,8 +112,8 @@ def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade
     return replace(cascade, fast=(student, tier)), figures
 
 
-def _with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
-    """Measures the held-out datasets as the nightly would score them."""
+def with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:
+    """The manifest with the figures of the held-out posts, scored as the nightly would score them."""
     output, threshold = job.recipe.output, cascade.thresholds.post
     metrics: dict[str, Metrics] = {}
     calibration: dict[str, list[Metrics]] = {}
