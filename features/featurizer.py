@@ -17,6 +17,7 @@ from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes
 from uncloak.features.matching.matcher import Matcher
+from uncloak.features.matching.reconcile import Reconciler
 from uncloak.features.text.letters import HAN
 from uncloak.features.text.normalize import Aligned, code_points
 from uncloak.features.text.segment import SEGMENTERS, Extent, syllables
@@ -57,7 +58,9 @@ class Featurizer:
         self._needed = _needed_tables(settings, lexicon)
         self._segment = SEGMENTERS.get(settings.unit, None if tokenizer.has_offsets else syllables)
         self._hsd = HsdMask(lexicon, settings.unit, settings.disguises)
-        self.hit_channel = HitChannel(lexicon) if settings.hits else None
+        self._hit_channel = HitChannel(lexicon) if settings.hits else None
+        is_word_edge = None if self._segment else self.matcher.phrases.is_word_edge
+        self.reconcile = Reconciler(self._hit_channel, is_word_edge) if self._hit_channel else None
         self._pinyin = Pinyin(tables.pinyin, tables.pinned.chinese)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
         # terms that training posts attest, the gazetteer's (which have a kind) and the user's own.
@@ -160,8 +163,8 @@ class Featurizer:
             masks = [self._hsd.mask(texts[n], units[n], tokens.post(n), graded, own[n] if own else None) for n in posts]
             channels["lexicon_mask"] = np.concatenate(masks)
         shown = [[hit for hit in found if hit.term in self._shown] for found in hits]
-        if self.hit_channel:
-            channels["hit_ids"] = self.hit_channel.ids(tokens, shown)
+        if self._hit_channel:
+            channels["hit_ids"] = self._hit_channel.ids(tokens, shown)
         if settings.phrases:
             priors = [lexicon_priors(tokens.post(n), shown[n]) for n in posts]
             channels["boundaries"] = np.concatenate([post.boundaries for post in priors])

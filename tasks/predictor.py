@@ -77,9 +77,11 @@ class Predictor:
             return texts, features
 
         decisions = self._cascade.stream(_one_ahead(featurize, _chunks(distinct)))
-        channel, predictions = self._featurizer.hit_channel, {}
+        predictions = {}
         for post, (annotation, tier), found in zip(distinct, decisions, hits, strict=True):
-            predictions[post] = Prediction(annotation, tier, channel.reported(found, annotation) if channel else found)
+            if self._featurizer.reconcile:
+                annotation, found = self._featurizer.reconcile(post[0], annotation, found)
+            predictions[post] = Prediction(annotation, tier, found)
         return predictions
 
     def _row(self, post: Post, reading: Reading, predictions: dict[Post, Prediction]) -> dict[str, Any]:

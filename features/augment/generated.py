@@ -54,7 +54,8 @@ class PostGenerator:
         fillers = tomllib.loads((folder / "slots.toml").read_text("utf-8"))
         self._separators: list[str] = fillers["separators"]
         self._slots: dict[str, list[str]] = fillers["slots"]
-        self._group_names = [(name, group) for group, names in fillers["groups"].items() for name in names]
+        self.group_names = [(name, group) for group, names in fillers["groups"].items() for name in names]
+        """Neutral names, each with its group."""
         self._terms: dict[str, list[Term]] = defaultdict(list)
         for term in read_gazetteer(folder):
             is_slur = term.kind == "group_attack" and term.use == "noun"
@@ -82,7 +83,7 @@ class PostGenerator:
     def _filled(self, frame: Frame, chance: Random) -> tuple[str, str, tuple[str, ...]]:
         """The frame's text with its offending words in ⟦ ⟧, and its kind and groups, which its terms can add to."""
         kinds, groups = {frame.kind}, set(frame.groups)
-        group_name, named_group = chance.choice(self._group_names)
+        group_name, named_group = chance.choice(self.group_names)
 
         def fill(slot: re.Match[str]) -> str:
             name = slot[1]

@@ -36,10 +36,11 @@ class PhraseMatcher:
         return [
             Match(start, end, self._entries[number])
             for number, start, end in self._automaton.find_matches_as_indexes(folded, overlapping=True)
-            if self._is_edge(folded, start) and self._is_edge(folded, end)
+            if self.is_word_edge(folded, start) and self.is_word_edge(folded, end)
         ]
 
-    def _is_edge(self, text: str, place: int) -> bool:
+    def is_word_edge(self, text: str, place: int) -> bool:
+        """Whether a word can begin or end at this place."""
         if place and _TWO_HAN.match(text, place - 1):
             return self._chinese.word_ends_at(text, place)
         return not (place and _SPELLED.match(text, place - 1, place + 1))

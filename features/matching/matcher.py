@@ -18,7 +18,7 @@ class Matcher:
 
     def __init__(self, lexicon: Sequence[Entry], shapes: Shapes | None = None, pinned: Pinned | None = None) -> None:
         self._pinned = pinned = pinned or Pinned.current()
-        self._phrases = PhraseMatcher(lexicon, pinned.chinese)
+        self.phrases = PhraseMatcher(lexicon, pinned.chinese)
         self._disguises = None if shapes is None else DisguiseMatcher(lexicon, shapes, pinned)
         allowed = [pinned.chinese.simplified(entry.term) for entry in lexicon if entry.form == "allowed"]
         self._allowed = AhoCorasick(allowed) if allowed else None
@@ -31,7 +31,7 @@ class Matcher:
     def hits_in_words(self, texts: Sequence[str]) -> list[list[Hit]]:
         """The hits in texts whose markup is already left out."""
         folded = [FOLDED.align(text) for text in texts]
-        matches = [self._phrases.matches(aligned.text) for aligned in folded]
+        matches = [self.phrases.matches(aligned.text) for aligned in folded]
         if self._disguises:
             for plain, disguised in zip(matches, self._disguises.matches([f.text for f in folded]), strict=True):
                 plain += disguised

@@ -18,7 +18,9 @@ from uncloak.warehouse.records import GROUPS, KINDS, Annotation, Array
 LABELS = len(KINDS) + len(GROUPS)
 UNMARKED_TOKEN = 0.05
 """The target of a token outside every hit, in an abusive post whose offending words nobody has marked."""
-LABEL_WEIGHT = 0.3
+LABEL_WEIGHT = 0.5
+GROUP_THRESHOLD = 0.3
+"""Below one half, since an attack can hit several groups and training posts name only one."""
 NEAR_THE_PEAK = 0.6
 """A flagged post without a span shows the words that reach this share of its highest probability."""
 
@@ -89,7 +91,7 @@ class Explainer(ViHateOff):
         worst = max(evidence, key=lambda probabilities: probabilities[0])
         kinds, groups = np.split(worst[-LABELS:], [len(KINDS)])
         kind = KINDS[kinds.argmax()]
-        named = max(int((groups >= 0.5).sum()), 1 if kind == "group_attack" else 0)
+        named = max(int((groups >= GROUP_THRESHOLD).sum()), 1 if kind == "group_attack" else 0)
         spans = flagged.spans
         if not spans and (units := self.units(windows, evidence)):
             peak = max(probability for _, _, probability in units)

@@ -8,6 +8,7 @@ import numpy as np
 from uncloak.models.metrics.measures import Metrics, headline, macro_f1, measure
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.thresholds import Thresholds, logit
+from uncloak.warehouse.inputs.recipe_sections import MixSettings
 from uncloak.warehouse.inputs.windows import Features
 from uncloak.warehouse.records import Annotation, Array, Example
 
@@ -30,17 +31,18 @@ def validate(scorer: Scorer, examples: Sequence[Example], features: Features) ->
 
     if recipe.train.tune_thresholds:
         probabilities = np.array([prediction.score or 0 for prediction in predict(chosen)])
-        chosen = post_thresholds(probabilities, gold, recipe.mix.prevalence)
+        chosen = post_thresholds(probabilities, gold, recipe.mix)
         if recipe.output != "labels":
             chosen = replace(chosen, item=best_threshold(lambda item: quality(replace(chosen, item=item))))
     return chosen, measure(recipe.output, examples, predict(chosen), chosen.post)
 
 
-def post_thresholds(probabilities: Array, gold: Array, prevalence: float) -> Thresholds:
-    """The calibration and threshold for posts like these or, with a `prevalence`, for a crawl with that much abuse."""
+def post_thresholds(probabilities: Array, gold: Array, mix: MixSettings) -> Thresholds:
+    """The calibration and threshold for posts like these or, if the mix has a prevalence, for such a crawl."""
     slope, shift = platt(np.array(list(map(logit, probabilities))), gold)
     if slope <= 1e-3:  # A ranking is never turned upside down.
         slope, shift = 1.0, 0.0
+    prevalence, recall_weight = mix.prevalence, mix.beta**2
     for_a_crawl = prevalence and 0 < gold.mean() < 1
     if for_a_crawl:
         shift += logit(prevalence) - logit(gold.mean())
@@ -52,7 +54,7 @@ def post_thresholds(probabilities: Array, gold: Array, prevalence: float) -> Thr
         if not for_a_crawl:
             return macro_f1(gold, flagged)
         right, wrong = prevalence * flagged[gold].mean(), (1 - prevalence) * flagged[~gold].mean()
-        return 2 * right / (prevalence + right + wrong)  # The F1 of the flags on that crawl.
+        return (1 + recall_weight) * right / (recall_weight * prevalence + right + wrong)  # F-beta on that crawl.
 
     return replace(calibration, post=best_threshold(quality))
 

@@ -8,6 +8,7 @@ from uncloak.features.lang.languages import language
 from uncloak.features.matching.matcher import Matcher
 from uncloak.lexicon_builder.build.word_lists import GAZETTEER, gazetteer_entries
 from uncloak.models.recipes.schema import Recipe
+from uncloak.warehouse.datasets.corpora import CORPORA
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import file_sha256, fingerprint
 from uncloak.warehouse.inputs.examples import text_key
@@ -32,8 +33,12 @@ def mixed(examples: Sequence[Example], recipe: Recipe) -> list[Example]:
         return draw < recipe.mix.weights.get(example.corpus, 1)
 
     kept = list(filter(is_kept, examples))
+    if not recipe.mix.generated:
+        return kept
+    generator = post_generator(recipe.lang)
+    kept = [_with_named_groups(example, generator.group_names) for example in kept]
     known = {text_key(example.text) for example in examples}
-    for example in _generated(examples, recipe) if recipe.mix.generated else ():
+    for example in _generated(generator, examples, recipe.mix.generated):
         if (key := text_key(example.text)) not in known:
             known.add(key)
             kept.append(example)
@@ -70,9 +75,18 @@ def post_generator(lang: str) -> PostGenerator:
     return PostGenerator(language(lang).folder)
 
 
-def _generated(examples: Sequence[Example], recipe: Recipe) -> Iterator[Example]:
-    generator = post_generator(recipe.lang)
-    counts: dict[Split, int] = {"train": recipe.mix.generated, "validation": recipe.mix.generated // VALIDATION_FRAMES}
-    for split, count in counts.items():
+def _with_named_groups(example: Example, names: Sequence[tuple[str, str]]) -> Example:
+    """A corpus files a post under the topic that it was searched for. If it names only other groups, those count."""
+    if not example.gold.groups or example.corpus not in CORPORA:
+        return example
+    named = {group for name, group in names if name in example.text}
+    if not named or named.intersection(example.gold.groups):
+        return example
+    return replace(example, gold=replace(example.gold, groups=tuple(group for group in GROUPS if group in named)))
+
+
+def _generated(generator: PostGenerator, examples: Sequence[Example], count: int) -> Iterator[Example]:
+    counts: dict[Split, int] = {"train": count, "validation": count // VALIDATION_FRAMES}
+    for split, size in counts.items():
         harmless = [example.text for example in examples if example.split == split and not example.gold.score]
-        yield from generator.posts(count, split, [clause for text in harmless for clause in clauses(text)], split)
+        yield from generator.posts(size, split, [clause for text in harmless for clause in clauses(text)], split)

@@ -15,6 +15,7 @@ from uncloak.tasks.prepare.split import in_split, stored_split, text_keys
 from uncloak.warehouse.datasets.outside import HALVES, SETS, halved, sample_of
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
+from uncloak.warehouse.inputs.recipe_sections import MixSettings
 from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.settings import Settings
 
@@ -33,7 +34,7 @@ def outside_suite(predictor: Predictor, settings: Settings) -> dict[str, Metrics
         "": lambda posts: outside_metrics(posts, predictor.predict(posts), predictor.thresholds.post)
     }
     if examples := stored_split(bundle, settings):
-        measures["linear/"] = _linear_baseline(examples, bundle.recipe.mix.prevalence)
+        measures["linear/"] = _linear_baseline(examples, bundle.recipe.mix)
     figures: dict[str, Metrics] = {}
     for name, posts in outside_sets(bundle.recipe.lang, settings):
         for half in HALVES:
@@ -59,11 +60,11 @@ def outside_sets(lang: str, settings: Settings) -> Iterator[tuple[str, list[Exam
         yield "counter_speech", [halved("counter_speech", text, Annotation(0.0), text) for text in texts]
 
 
-def _linear_baseline(examples: Sequence[Example], prevalence: float) -> Measure:
+def _linear_baseline(examples: Sequence[Example], mix: MixSettings) -> Measure:
     """It learns from the model's training posts, and gets its threshold as the model did."""
     baseline, validation = LinearBaseline(in_split(examples, "train")), in_split(examples, "validation")
     gold = np.array([bool(example.gold.score) for example in validation])
-    thresholds = post_thresholds(baseline.probabilities(validation), gold, prevalence)
+    thresholds = post_thresholds(baseline.probabilities(validation), gold, mix)
 
     def measure(posts: Sequence[Example]) -> Metrics:
         predictions = [Annotation(thresholds.calibrated(each)) for each in baseline.probabilities(posts)]

@@ -2,17 +2,19 @@
 
 from uncloak.features.channels.hits import HitChannel
 from uncloak.features.matching.matcher import Matcher
+from uncloak.features.matching.reconcile import Reconciler
 from uncloak.lexicon_builder.build.word_lists import gazetteer_entries
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Annotation, Entry, Hit, Span
 
 LEXICON = [*gazetteer_entries("zh"), Entry("咕噜怪", "phrase", "zh", OWN, OWN)]
 MATCHER, CHANNEL = Matcher(LEXICON), HitChannel(LEXICON)
+RECONCILE = Reconciler(CHANNEL, MATCHER.phrases.is_word_edge)
 
 
 def reported(text, *marked):
     spans = tuple(Span.of(text, text.index(words), text.index(words) + len(words)) for words in marked)
-    hits = CHANNEL.reported(MATCHER.hits([text])[0], Annotation(0.5, spans))
+    _, hits = RECONCILE(text, Annotation(0.5, spans), MATCHER.hits([text])[0])
     return [(hit.text, hit.term, hit.disguise) for hit in hits]
 
 
@@ -33,3 +35,11 @@ def test_a_stretch_has_one_hit():
 def test_a_disguise_needs_the_model_unless_the_term_is_the_teams_own():
     assert CHANNEL.is_ambiguous(Hit(0, 2, "啥比", "傻逼", (), "homophone"))
     assert not CHANNEL.is_ambiguous(Hit(0, 3, "姑噜怪", "咕噜怪", (), "homophone"))
+
+
+def test_a_flag_shows_whole_words_and_the_group_of_its_slur():
+    text = "那个黑鬼真讨厌 mmp"
+    spans = (Span.of(text, 3, 4, 0.9), Span.of(text, 5, 6, 0.6), Span.of(text, 9, 10, 0.5))
+    prediction, _ = RECONCILE(text, Annotation(0.9, spans, None, "insult", ("others",)), MATCHER.hits([text])[0])
+    assert [span.text for span in prediction.spans] == ["黑鬼", "讨厌", "mmp"]
+    assert (prediction.kind, prediction.groups) == ("group_attack", ("Racism", "others"))

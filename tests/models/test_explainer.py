@@ -16,6 +16,7 @@ from uncloak.tasks.request import Request
 from uncloak.warehouse.home import Home
 from uncloak.warehouse.inputs.examples import lexicon_table, read_lexicon
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
+from uncloak.warehouse.inputs.recipe_sections import MixSettings
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 from uncloak.warehouse.settings import Settings
@@ -74,7 +75,9 @@ def test_the_threshold_for_a_crawl_gives_fewer_false_flags_and_true_probabilitie
     chance = np.random.default_rng(0)
     gold = np.arange(20_000) % 2 == 0
     probabilities = 1 / (1 + np.exp(-chance.normal(np.where(gold, 2, -2), 2)))
-    benchmark, crawl = (post_thresholds(probabilities, gold, prevalence) for prevalence in (0, 0.1))
+    benchmark, crawl = (
+        post_thresholds(probabilities, gold, MixSettings(prevalence=prevalence)) for prevalence in (0, 0.1)
+    )
     scores = [np.array(list(map(each.calibrated, probabilities))) for each in (benchmark, crawl)]
     assert (scores[0][~gold] >= benchmark.post).mean() == pytest.approx(0.16, abs=0.05)
     assert (scores[1][~gold] >= crawl.post).mean() == pytest.approx(0.05, abs=0.025)

@@ -14,6 +14,7 @@ class MixSettings:
     generated: int = 0
     research: bool = False
     prevalence: float = 0.0
+    beta: float = 1.0
 
     def __post_init__(self) -> None:
         if self.prevalence >= 1:
