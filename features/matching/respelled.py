@@ -1,12 +1,12 @@
 """Finds a lexicon's terms in disguise. Time is linear in the text: two automata, and a bounded look at each match."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
-import regex
 from ahocorasick_rs import AhoCorasick
 
 from uncloak.features.channels.hsd_mask import worth_reporting
@@ -20,7 +20,7 @@ from uncloak.warehouse.records import Array, Entry
 
 LONGEST = 200
 """Characters that one disguised term can stretch over."""
-_REPEATS = regex.compile(r"([a-z])\1+")
+_REPEATS = re.compile(r"([a-z])\1+")
 
 
 class Pattern(NamedTuple):
@@ -113,5 +113,7 @@ class DisguiseMatcher:
 
 def _unstretched(spelling: str, speller: Speller) -> set[str]:
     """Its shape with each repeated letter once: written with its spaces, and without them."""
+    if not _REPEATS.search(shape := spelling.translate(speller.shape)):
+        return {shape}
     words = [word.translate(speller.shape) for word in spelling.split()]
     return {"".join(_REPEATS.sub(r"\1", word) for word in words), _REPEATS.sub(r"\1", "".join(words))}

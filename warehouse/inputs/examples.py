@@ -8,6 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.records import Annotation, Entry, Example, ExtraText
@@ -76,6 +77,8 @@ def lexicon_table(entries: Iterable[Entry]) -> pa.Table:
 
 
 def read_lexicon(path: Path) -> list[Entry]:
-    """The entries in a file of `lexicons`."""
-    rows = LEXICONS.read(path).drop_columns("lexicon_id").to_pylist()
+    """The entries in a file of `lexicons`. Fields that are newer than the file keep their defaults."""
+    LEXICONS.check_version(path)
+    with pq.ParquetFile(path) as file:  # `LEXICONS.read` imports pandas, which `uncloak check` cannot wait for.
+        rows = file.read().drop_columns("lexicon_id").to_pylist()
     return [Entry(**row | {"categories": tuple(row["categories"])}) for row in rows]

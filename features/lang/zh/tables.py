@@ -50,21 +50,23 @@ def _simplified() -> dict[str, str]:
 
 
 def _readings() -> dict[str, str]:
-    from pypinyin.pinyin_dict import pinyin_dict  # Slow to import, and a model version has its own copy.
-
-    return {chr(code): readings for code, readings in pinyin_dict.items()}
+    listed = json.loads(_data_file("pypinyin", "pinyin_dict.json"))
+    return {chr(int(code)): readings for code, readings in listed.items()}
 
 
 def _phrases() -> dict[str, str]:
-    from pypinyin.phrases_dict import phrases_dict
-
-    return {phrase: " ".join(each[0] for each in readings) for phrase, readings in phrases_dict.items()}
+    listed = json.loads(_data_file("pypinyin", "phrases_dict.json"))
+    return {phrase: " ".join([each[0] for each in readings]) for phrase, readings in listed.items()}
 
 
 def _frequencies() -> dict[str, int]:
-    # Read by hand because jieba's own start-up unmarshals a cache from the shared temporary folder.
-    cells = Path(str(distribution("jieba").locate_file("jieba/dict.txt"))).read_text("utf-8").split()
+    cells = _data_file("jieba", "dict.txt").split()
     return dict(zip(cells[::3], map(int, cells[1::3]), strict=True))
+
+
+def _data_file(package: str, name: str) -> str:
+    """A package's file, without its start-up: pypinyin's is slow, and jieba's unmarshals a shared cache."""
+    return Path(str(distribution(package).locate_file(f"{package}/{name}"))).read_text("utf-8")
 
 
 INSTALLED: dict[str, Callable[[], Any]] = {
