@@ -76,7 +76,7 @@ def distil(
     out: Annotated[Path, Option(help="A new folder, or a built-in model to replace.", resolve_path=True)],
     generated: Annotated[int, Option(min=0, help="Posts to generate beside the teacher's.")] = 25_000,
     unlabelled: Annotated[int, Option(min=1, help="Clauses and splices for the teacher to label.")] = 30_000,
-    epochs: Annotated[int, Option(min=1)] = 4,
+    epochs: Annotated[int, Option(min=1)] = 3,
 ) -> None:
     """Rebuild a built-in model: a small student of a trained zh-hate or vi-spans that scores alone."""
     settings = start()

@@ -2,9 +2,11 @@
 
 import logging
 import shutil
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +20,7 @@ from uncloak.models.scoring.cascade import Cascade
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.training.job_to_bundle import copy_inputs, with_results
 from uncloak.models.training.loop import Trainer
-from uncloak.models.training.samples import Samples
+from uncloak.models.training.samples import Sample, Samples
 from uncloak.models.training.tune_thresholds import validate
 from uncloak.warehouse.inputs.windows import Window
 from uncloak.warehouse.records import GENERATED, Array
@@ -74,12 +76,21 @@ def _samples(job: Job, student: Family, teacher: Scorer, teacher_ids: Array) -> 
     train, unlabelled = job.dataset("train"), job.copies(None)
     taught = _teachers_outputs(train.where(lambda p: p.example.corpus != GENERATED) + unlabelled, teacher, teacher_ids)
     gold = Samples.from_gold(student, train, job.copies("train"))
-    posts = [
-        [[(window, taught.get(id(window), targets)) for window, targets in written], *copies]
-        for written, *copies in gold.posts
-    ]
+    posts = [_as_taught(post, taught) for post in gold.posts]
     posts += [[[(window, taught[id(window)]) for window in post]] for post in unlabelled.features.posts]
     return replace(gold, posts=posts)
+
+
+def _as_taught(post: Sequence[Sequence[Sample]], taught: dict[int, Array]) -> Sequence[Sequence[Sample]]:
+    """A post with the teacher's targets, if it has any. Its copies get the teacher's score, so that the two agree."""
+    written, *copies = post
+    if id(written[0][0]) not in taught:
+        return post
+    written = [(window, taught[id(window)]) for window, _ in written]
+    if len(written) == 1:
+        score = written[0][1][:1]
+        copies = [[(window, np.append(score, targets[1:])) for window, targets in copy] for copy in copies]
+    return [written, *copies]
 
 
 def _teachers_outputs(texts: Dataset, teacher: Scorer, teacher_ids: Array) -> dict[int, Array]:
