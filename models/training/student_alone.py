@@ -16,6 +16,7 @@ from uncloak.models.families.base import Family
 from uncloak.models.families.registry import FAMILIES
 from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.job import Dataset, Job
+from uncloak.models.recipes.schema import Recipe
 from uncloak.models.scoring.cascade import Cascade
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.training.job_to_bundle import copy_inputs, with_results
@@ -38,12 +39,7 @@ def train_student(job: Job, teacher: Bundle, teacher_ids: Array, out: Path, hard
     keep_freed_memory()
     recipe, full, validation = job.recipe, teacher.scorer(hardware), job.dataset("validation")
     torch.manual_seed(recipe.train.seed)
-    table = _principal_components(full.model.encoder.words.weight[teacher_ids].float())
-    encoder = StudentEncoder(nn.Embedding.from_pretrained(table), owns_words=True)
-    # At a crawl's strict threshold, the F1 that chooses among epochs would mostly measure where that happens to fall.
-    student = FAMILIES[recipe.family](replace(recipe, mix=replace(recipe.mix, prevalence=0.0)), encoder).to(
-        hardware.device
-    )
+    student = _untrained(recipe, full.model.encoder.words.weight[teacher_ids].float()).to(hardware.device)
     samples = _samples(job, student, full, teacher_ids)
     del full
     trainer = Trainer(student, hardware.for_training(), job.checkpoints)
@@ -58,6 +54,16 @@ def train_student(job: Job, teacher: Bundle, teacher_ids: Array, out: Path, hard
         bundle.seal(with_results(manifest, Cascade(scorer, thresholds), job))
     shutil.rmtree(job.checkpoints)
     return Bundle(out)
+
+
+def _untrained(recipe: Recipe, teachers_words: Tensor) -> Family:
+    encoder = StudentEncoder(nn.Embedding.from_pretrained(_principal_components(teachers_words)), owns_words=True)
+    # At a crawl's strict threshold, the F1 that chooses among epochs would mostly measure where that happens to fall.
+    student = FAMILIES[recipe.family](replace(recipe, mix=replace(recipe.mix, prevalence=0.0)), encoder)
+    for channel in student.children():
+        if isinstance(channel, nn.Embedding):  # The lexicon's marks start as strong as a word. Row 0 is "no mark".
+            nn.init.normal_(channel.weight[1:], std=WORD_SPREAD)
+    return student
 
 
 def _principal_components(table: Tensor) -> Tensor:
