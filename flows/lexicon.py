@@ -12,6 +12,7 @@ from uncloak.models.bundle import Bundle
 from uncloak.tasks.prepare.lexicon import build_lexicon
 from uncloak.tasks.prepare.split import split_posts
 from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.built_in import register_built_ins
 from uncloak.tasks.registry.register import Registered, register_bundle
 from uncloak.tasks.registry.versions import Registry, Version
 from uncloak.tasks.request import Plan
@@ -50,7 +51,8 @@ def refresh_lexicon(
     for lang in sorted({bundle.recipe.lang for _, bundle in models}):
         propose_terms(lang, [bundle.folder for _, bundle in models if bundle.recipe.lang == lang], define, settings)
     plans = plans_for(settings, recipe, corpus, data, None, name, overrides)
-    return [_build(plan, settings) for plan in plans]
+    built_in = {version.name for version, bundle in models if bundle.is_student_alone}  # Its corpora are not here.
+    return [_build(plan, settings) for plan in plans if plan.name not in built_in]
 
 
 def _build(plan: Plan, settings: Settings) -> Path:
@@ -65,9 +67,10 @@ def _build(plan: Plan, settings: Settings) -> Path:
 def apply_lexicon(name: str | None = None) -> list[Registered]:
     """Register a version with the reviewed terms of the model called `name`, or else of each champion that lacks them.
 
-    Nothing is trained. The version is measured anew, and passes the promotion check like any other.
+    Nothing is trained. The version passes the promotion check like any other.
     """
     settings = Settings.from_env()
+    register_built_ins(name, settings)
     registered = []
     draft = settings.home.jobs / "lexicon"
     with waiting_lock(draft.with_suffix(".lock")):

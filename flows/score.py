@@ -16,6 +16,7 @@ from uncloak.tasks.nightly.lineup import choose_versions, put_in_production
 from uncloak.tasks.nightly.maintain import maintain
 from uncloak.tasks.nightly.run import ScoringRun, scoring_run
 from uncloak.tasks.nightly.score import export_scores, score_backlogs
+from uncloak.tasks.registry.built_in import register_built_ins
 from uncloak.tasks.report.publish import publish_report
 from uncloak.warehouse.crawl.inbox import input_files
 from uncloak.warehouse.crawl.parse import ReadOptions
@@ -53,6 +54,8 @@ def score_posts(
     settings, options = Settings.from_env(), ReadOptions(lang, source, text_column, id_column)
     warehouse, trial = Warehouse(settings.home), bool(model and paths)
     with scoring_run(flow_run.id, not (paths or model), settings) as run:
+        with run.containing("A built-in model could not be registered."):
+            register_built_ins(model, settings)
         with run.containing():
             deadline = _deadline(run, budget_minutes, settings)
             lineup = choose_versions(model, settings)

@@ -148,6 +148,11 @@ class Bundle:
         typed = {"thresholds": Thresholds, "lineage": Lineage, "fast_tier": FastTier}
         return Manifest(**found | {key: kind(**found[key]) for key, kind in typed.items() if found.get(key)})
 
+    @property
+    def languages(self) -> list[str]:
+        """The languages of the posts that the model reads."""
+        return self.manifest.lineage.languages or [self.recipe.lang]
+
     def scorer(self, hardware: Hardware) -> Scorer:
         """The full model, or the student if that is all there is."""
         if self.is_student_alone:

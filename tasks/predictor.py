@@ -49,7 +49,11 @@ class Predictor:
         return [predictions[post].annotation for post in posts]
 
     def verdicts(self, texts: Sequence[str], bios: Sequence[str | None] | None = None) -> pa.Table:
-        """A row of `VERDICTS` for each text: on its author's own words, and on each quoted part alone."""
+        """`rows`, as a table of `VERDICTS`."""
+        return pa.Table.from_pylist(self.rows(texts, bios), VERDICTS)
+
+    def rows(self, texts: Sequence[str], bios: Sequence[str | None] | None = None) -> list[dict[str, Any]]:
+        """The verdict on each text: on its author's own words, and on each quoted part alone."""
         posts = list(zip(texts, bios or [None] * len(texts), strict=True))
         readings = {text: self._featurizer.markup.read(text) for text in texts}
         wanted = [post for post in posts if readings[post[0]].own.text.strip()]
@@ -60,7 +64,7 @@ class Predictor:
             readings = {text: Reading(reading.own) for text, reading in readings.items()}
         quoted = [(part.text, None) for reading in readings.values() for part in reading.quoted]
         predictions = self._predictions([*wanted, *quoted])
-        return pa.Table.from_pylist([self._row(post, readings[post[0]], predictions) for post in posts], VERDICTS)
+        return [self._row(post, readings[post[0]], predictions) for post in posts]
 
     def audit(self, texts: Sequence[str]) -> Audit | None:
         """A check of the fast tier's decisions on `texts` against the full model. None if no fast tier is in use."""

@@ -11,8 +11,8 @@ from mlflow.types.schema import Array, Object, Property
 
 from uncloak.models.hardware import Hardware
 from uncloak.tasks.predictor import VERDICTS, Predictor
-from uncloak.warehouse.crawl.parse import MAX_TEXT
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.records import MAX_TEXT
 from uncloak.warehouse.settings import Settings
 
 _SCALARS = {pa.string(): "string", pa.int32(): "long", pa.float64(): "double", pa.bool_(): "boolean"}

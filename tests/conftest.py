@@ -12,6 +12,7 @@ from uncloak.warehouse.settings import Settings
 for variable in [name for name in os.environ if name.startswith(("UNCLOAK_", "PREFECT_", "MLFLOW_"))]:
     del os.environ[variable]
 CLEAN_ENVIRONMENT = dict(os.environ, PREFECT_PROFILES_PATH=os.devnull, HF_HUB_OFFLINE="1", OMP_NUM_THREADS="1")
+CLEAN_ENVIRONMENT["UNCLOAK_BUILT_IN"] = "off"  # A fresh home has no champion, unless a test names a folder here.
 _BASE = tempfile.TemporaryDirectory(prefix="uncloak-tests-")
 os.environ.update(CLEAN_ENVIRONMENT, UNCLOAK_HOME=_BASE.name)
 configure(Settings.from_env())

@@ -19,7 +19,7 @@ def test_every_package_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     tops = [path.parent for path in ROOT.glob("*/__init__.py")]
     found = {".".join(("uncloak", *path.parent.relative_to(ROOT).parts)) for top in tops for path in top.rglob("*.py")}
-    assert set(listed) == found
+    assert set(listed) == {"uncloak", *found}
 
 
 def test_the_data_dictionary_is_current():

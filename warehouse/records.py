@@ -11,6 +11,8 @@ Output = Literal["labels", "spans", "quads"]
 Split = Literal["train", "validation", "test"]
 
 SPLIT_NAMES: tuple[Split, ...] = ("train", "validation", "test")
+MAX_TEXT = 100_000
+"""The most characters in a post."""
 GENERATED = "generated"
 """The corpus of the posts that are made from frames."""
 GROUPS = ("LGBTQ", "Region", "Sexism", "Racism", "others")

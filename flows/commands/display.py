@@ -2,10 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, Any
 
-import polars as pl
 from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment
 from rich.table import Table
@@ -60,10 +59,15 @@ def show_decision(registered: "Registered") -> None:
         console.print(f"{version} stays the challenger. To overrule that: uncloak promote {version}", style="yellow")
 
 
-def show_scored(rows: pl.DataFrame) -> None:
-    """Print each post on a line, with its spans in ⟦brackets⟧, and its disguised terms and quadruples below."""
-    for row in rows.iter_rows(named=True):
+def show_scored(rows: Iterable[Mapping[str, Any]]) -> None:
+    """Print each post on a line, with its spans in ⟦brackets⟧, and all else that was found in it below."""
+    for row in rows:
         console.print(Text.assemble("  ", _verdict(row), "  ", _highlighted(row["text"], row["spans"] or [])))
+        if row["kind"]:
+            _show_detail(row["kind"] + (f", against {', '.join(row['groups'])}" if row["groups"] else ""), "red")
+        for part in row["quoted"] or ():
+            if part["flagged"]:
+                _show_detail(f"it quotes abuse, scored {part['score']:.2f}: {part['text']}", "red")
         for hit in row["lexicon_hits"] or ():
             if hit["disguise"]:
                 _show_detail(f"{hit['text']} is {hit['term']} in disguise: {hit['disguise']}", "yellow")

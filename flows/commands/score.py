@@ -1,5 +1,6 @@
 """Commands that score posts, once or on a schedule."""
 
+import json
 from pathlib import Path
 from typing import Annotated
 
@@ -40,6 +41,23 @@ def score(
 
     given = [str(path) for path in paths or ()]
     score_posts(given, model, lang, source, text_column, id_column, str(out) if out else None, budget_minutes)
+
+
+@app.command()
+def check(
+    texts: Annotated[list[str], Argument(metavar="TEXT...", help="Each in quotation marks.")],
+    lang: Annotated[str | None, Option(help="The language of the texts. Default: detect.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show the verdict on a few texts. Nothing is stored."""
+    from uncloak.flows.commands.display import show_scored
+    from uncloak.tasks.check import check_texts
+
+    rows = check_texts(texts, lang, Settings.from_env())
+    if as_json:
+        print(json.dumps(rows, ensure_ascii=False, indent=2))
+    else:
+        show_scored(rows)
 
 
 @app.command()

@@ -9,11 +9,11 @@ import polars as pl
 
 from uncloak.features.text.normalize import FOLDED, term_of
 from uncloak.lexicon_builder.build.word_lists import named_groups
-from uncloak.warehouse.crawl.parse import language_code
 from uncloak.warehouse.current import current_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.strict import read_each, yes_or_no
 from uncloak.warehouse.files.write_sheet import unguarded, write_sheet
+from uncloak.warehouse.language_codes import language_code
 from uncloak.warehouse.review.term_proposals import EXAMPLES, TERM, decisions, pending_proposals
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import POST

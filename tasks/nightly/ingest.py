@@ -10,10 +10,11 @@ from uncloak.tasks.faults import describe, quoting_no_post
 from uncloak.tasks.step import step
 from uncloak.warehouse.crawl.aliases import upgraded_at
 from uncloak.warehouse.crawl.ingest import LISTED_FILES, Counts, commit, deliveries
-from uncloak.warehouse.crawl.parse import ReadOptions, language_code
+from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.crawl.staging import Reader, Staged, stage_files
 from uncloak.warehouse.errors import printable_path
 from uncloak.warehouse.files.profiles import load_profiles
+from uncloak.warehouse.language_codes import language_code
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
@@ -16,6 +17,7 @@ from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.registry.versions import Registry, Version
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import read_examples, text_key
+from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 
 SLICE_POSTS = 1500
 ENOUGH_POSTS = 100
+_LEXICON = FeaturizerFiles(Bundle(Path()).featurizer).lexicon.as_posix()
 
 
 @dataclass(frozen=True)
@@ -47,22 +50,29 @@ def check_promotion(version: Version, registry: Registry, settings: Settings) ->
 def _against(champion: Version, version: Version, registry: Registry, settings: Settings) -> Decision:
     old, new = (Bundle(registry.bundle_folder(each)) for each in (champion, version))
     same_output = (old.recipe.output, champion.reads_bio) == (new.recipe.output, version.reads_bio)
-    if not same_output or not set(champion.languages) <= set(version.languages):
+    # A built-in model's output was not the team's choice, so any model that flags posts can take its place.
+    replaces_built_in = old.is_student_alone and not version.reads_bio
+    if not (same_output or replaces_built_in) or not set(champion.languages) <= set(version.languages):
         raise UncloakError(f"It gives {_task(version, new)}, and {champion} gives {_task(champion, old)}.")
     if _network(old) == _network(new):
         findings = f"It is the same network as {champion}."
     else:
         examples = frozen_slice(old, new, Warehouse(settings.home))
+        if not examples and _network(old, but=_LEXICON) != _network(new, but=_LEXICON):
+            raise UncloakError("This warehouse has no validation post that neither of them trained on.")
         probes = [] if champion.reads_bio else identity_probes(champion.languages)  # Its flags do not mean hate.
         log.info("Comparing %s with %s on %d posts and %d probes", version, champion, len(examples), len(probes))
         outcomes = (_outcomes(bundle, examples, probes, settings) for bundle in (old, new))
         on_slice, on_probes = zip(*outcomes, strict=True)
-        comparisons = [compare_headline(new.recipe.output, examples, *on_slice)]
+        output = new.recipe.output if same_output else "labels"
+        comparisons = [compare_headline(output, examples, *on_slice)] if examples else []
         if probes:
             comparisons.append(compare("harmless identity mentions left alone", ["post_accuracy"], probes, *on_probes))
         if losses := [comparison for comparison in comparisons if comparison.lost]:
             return Decision(False, f"It is worse than {champion}: {'; '.join(map(str, losses))}.")
         findings = f"It is no worse than {champion}: {'; '.join(map(str, comparisons))}."
+        if not examples:
+            findings = f"It is the same network as {champion}, with another lexicon."
         unprobed = [code for code in champion.languages if not language(code).identity_probes]
         if unprobed and not champion.reads_bio:
             findings += f" Identity mentions were not checked: no identity_probes.toml for {', '.join(unprobed)}."
@@ -89,8 +99,6 @@ def frozen_slice(old: Bundle, new: Bundle, warehouse: Warehouse) -> list[Example
         if len(chosen) < ENOUGH_POSTS and split.exists():
             chosen = {text_key(e.text): e for e in read_examples(split) if e.split == "validation"} | chosen
             chosen = {key: example for key, example in chosen.items() if key not in barred}
-    if not chosen:
-        raise UncloakError("This warehouse has no validation post that neither of them trained on.")
     return [chosen[key] for key in sorted(chosen)[:SLICE_POSTS]]  # Keys are hashes: a fixed, random order.
 
 
@@ -112,9 +120,10 @@ def _outcomes(
     return Outcome(predictions[: len(examples)], threshold), Outcome(predictions[len(examples) :], threshold)
 
 
-def _network(bundle: Bundle) -> object:
-    """Equal for bundles that differ in their calibration to the crawl, and in nothing else."""
-    checksums = {name: checksum for name, checksum in bundle.manifest.files.items() if name != operating_point.FILE}
+def _network(bundle: Bundle, but: str = "") -> object:
+    """Equal for bundles that differ only in their calibration to the crawl, and in the file `but`."""
+    files = bundle.manifest.files.items()
+    checksums = {name: checksum for name, checksum in files if name not in (operating_point.FILE, but)}
     return checksums, trained_thresholds(bundle)
 
 

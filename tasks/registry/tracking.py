@@ -118,7 +118,7 @@ def register(registry: Registry, bundle: Bundle, name: str, request: Request | N
         pip_requirements=[f"{package}=={installed(package).partition('+')[0]}" for package in _REQUIREMENTS],
     )
     tags = {
-        "lang": ",".join(manifest.lineage.languages) or recipe.lang,
+        "lang": ",".join(bundle.languages),
         "reads": "text,bio" if recipe.reclaims else "text",
         "fast_tier": "on" if manifest.fast_tier else "off",
         "licence": manifest.lineage.licence,

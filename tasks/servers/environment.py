@@ -50,10 +50,7 @@ def configure(settings: Settings, serve_on: int | None = None) -> bool:
     `serve_on`.
     """
     settings.home.make_private()
-    os.environ.update(_DEFAULTS | dict(os.environ) | _PRIVATE)
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    _keep_loopback_off_proxies()
+    configure_libraries()
     announce_command(settings.home)
     running = ServerRecord(settings).live_url()
     if team_url := os.environ.get("PREFECT_API_URL") or (not running and _profile_url()):
@@ -67,6 +64,14 @@ def configure(settings: Settings, serve_on: int | None = None) -> bool:
     else:
         os.environ["PREFECT_API_URL"] = running or _temporary_url(settings)
     return True
+
+
+def configure_libraries() -> None:
+    """Make the libraries quiet and private. This part of `configure` touches no file and starts nothing."""
+    os.environ.update(_DEFAULTS | dict(os.environ) | _PRIVATE)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    _keep_loopback_off_proxies()
 
 
 def wake_prefect() -> None:

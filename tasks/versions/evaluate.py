@@ -8,6 +8,7 @@ from uncloak.models.metrics.measures import measure
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.prepare.split import in_split, labelled_posts, stored_split, text_keys
 from uncloak.tasks.registry import tracking
+from uncloak.tasks.registry.built_in import register_built_ins
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.versions.outside_suite import outside_suite
 from uncloak.warehouse.datasets.own_file import OWN_CORPUS
@@ -25,6 +26,7 @@ def evaluate(model: str, corpus: str | None, data: str | None, settings: Setting
     """
     if corpus and data:
         raise UncloakError("Give either --corpus or --data, not both.")
+    register_built_ins(model, settings)
     registry = Registry(settings)
     version = registry.resolve(model)
     keep_freed_memory()

@@ -20,7 +20,6 @@ from uncloak.tasks.prepare.lexicon import rejected_terms
 from uncloak.tasks.prepare.split import in_split, stored_split
 from uncloak.tasks.registry.promotion import predict
 from uncloak.tasks.step import step
-from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import lexicon_table, read_lexicon
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 from uncloak.warehouse.records import Entry, Example
@@ -59,7 +58,7 @@ def propose_terms(lang: str, bundles: Sequence[Path], with_llm: bool, settings: 
 
 @step
 def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
-    """Write a copy of a bundle that has the reviewed terms, measured anew. False if it has them already."""
+    """Write a copy of a bundle that has the reviewed terms, measured anew if it can be. False if none is new."""
     bundle, warehouse = Bundle(folder), Warehouse(settings.home)
     recipe, lineage, old = bundle.recipe, bundle.manifest.lineage, lexicon_of(bundle)
     rejected = rejected_terms(warehouse, recipe.lang)
@@ -67,10 +66,7 @@ def derive_bundle(folder: Path, out: Path, settings: Settings) -> bool:
     if entries == old:
         return False
     if not (examples := stored_split(bundle, settings)):
-        raise UncloakError(
-            f"The labelled posts of {lineage.name} are not in this warehouse, so a new version cannot be measured. "
-            "The decisions are kept, and its next training takes them up."
-        )
+        log.info("The labelled posts of %s are not in this warehouse, so it is not measured again", lineage.name)
     entries = _counted(entries, bundle, in_split(examples, "train"))
     lexicon = warehouse.materialize(LEXICONS, entries, lambda: lexicon_table(entries))
     fingerprints, files = {"lexicon": lexicon.fingerprint}, {"lexicon": lexicon.path.name}

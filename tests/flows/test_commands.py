@@ -201,9 +201,9 @@ def test_the_commands_that_look_after_the_home(uncloak, home, warehouse):
 
 
 def test_demo(uncloak, prefect, settings, backbone, monkeypatch):
-    for recipe, (file, _, overrides) in demo.MODELS.items():
-        monkeypatch.setitem(demo.MODELS, recipe, (file, backbone["bert"], [*overrides, *BRIEF, "epochs=1"]))
-    assert "zh-quads " in uncloak("demo").partition("Scored posts")[2]
+    monkeypatch.setattr(demo, "SMALL_MULTILINGUAL", backbone["bert"])
+    monkeypatch.setattr(demo, "FEW_POSTS", [*demo.FEW_POSTS, *BRIEF, "epochs=1"])
+    assert "vi-spans " in uncloak("demo").partition("Scored posts")[2]
     assert (Home(settings.home.demo).reports / "latest.html").exists()
     assert not settings.home.mlflow_database.exists()
 

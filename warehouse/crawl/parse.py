@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import tzinfo
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,19 @@ import pyarrow as pa
 
 from uncloak.warehouse.crawl.nested import CONTAINERS, NO_TEXT, Found, NoPost, PostFinder, text_of
 from uncloak.warehouse.crawl.notices import Notices
-from uncloak.warehouse.errors import UncloakError, printable_path
+from uncloak.warehouse.errors import printable_path
 from uncloak.warehouse.files.dates import unix_microseconds
 from uncloak.warehouse.files.profiles import BUILT_IN, WRAPPER, Profiles
 from uncloak.warehouse.files.read import ROWS_WITHOUT_COLUMN, file_errors, outer_rows
 from uncloak.warehouse.files.rows import BadRow, cell_text, column_name, exact_id, in_any_style, missing_column
 from uncloak.warehouse.fingerprint import text_fingerprint
+from uncloak.warehouse.language_codes import chosen_language, language_code
+from uncloak.warehouse.records import MAX_TEXT
 from uncloak.warehouse.tables.columns import TIME
 from uncloak.warehouse.tables.crawl import POSTS
 
 log = logging.getLogger(__name__)
 
-MAX_TEXT = 100_000
 MAX_REFERENCE = 2000
 
 Route = Callable[[str, str | None], str]
@@ -40,12 +40,6 @@ PARSED = pa.schema(
 )
 """The columns of a parsed post. In Python, its two times are Unix microseconds."""
 
-_SPELLINGS = {
-    "vi": ("vie", "vn", "vietnamese", "tiếng việt"),
-    "zh": ("zho", "chi", "cmn", "cn", "chinese", "中文"),
-    "en": ("eng", "english"),
-}
-_CODES = {spelling: code for code, spellings in _SPELLINGS.items() for spelling in spellings}
 _POSTING_APP = re.compile(r"(?i)<a |iphone|ipad|for android|twitter web|客户端|weibo\.com")
 _NO_REFERENCE = ("", "0", "-1", "nan", "None", "null")
 
@@ -60,16 +54,7 @@ class ReadOptions:
     id_column: str | None = None
 
     def __post_init__(self) -> None:
-        if self.lang and not language_code(self.lang):
-            raise UncloakError(f"--lang takes a language code such as vi or zh, not {self.lang!r}.")
-
-
-@lru_cache(maxsize=1024)
-def language_code(spelling: str) -> str | None:
-    """`vi` for VI, vi-VN or Vietnamese. None for anything that names no language."""
-    name = re.split("[-_]", spelling.strip().lower())[0]
-    code = _CODES.get(name, name)
-    return code if re.fullmatch("[a-z]{2,3}", code) and code not in ("und", "nan", "unk", "zxx", "na") else None
+        chosen_language(self.lang)
 
 
 def parse_posts(
@@ -143,7 +128,7 @@ def _post(found: Found, options: ReadOptions, zone: tzinfo, route: Route) -> dic
         raise ValueError(f"the text is longer than the limit of {MAX_TEXT:,} characters")
 
     tag = language_code(cell_text(values, columns.lang)) if columns.lang else None
-    given = language_code(options.lang) if options.lang else None
+    given = chosen_language(options.lang)
     lang = route(text, tag) if tag or not given else given
     if given and lang != tag:  # --lang yields only to a tag that the router accepts.
         lang = given

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from uncloak.warehouse.crawl.parse import language_code
 from uncloak.warehouse.datasets import labelling_tools as tools
 from uncloak.warehouse.datasets.offsets import OffsetError, Offsets, place
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.columns import TEXT, find_columns
 from uncloak.warehouse.files.strict import at_line, whole_rows, yes_or_no
+from uncloak.warehouse.language_codes import language_code
 from uncloak.warehouse.records import GROUPS, KINDS, SPLIT_NAMES, Annotation, Example, Output, Quad, Span, Split
 
 log = logging.getLogger(__name__)

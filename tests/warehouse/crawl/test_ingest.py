@@ -12,9 +12,10 @@ from support.stored import deliver as deliver_to
 from support.stored import stored
 from uncloak.warehouse.crawl.inbox import input_files
 from uncloak.warehouse.crawl.ingest import Counts
-from uncloak.warehouse.crawl.parse import MAX_TEXT, ReadOptions, parse_posts
+from uncloak.warehouse.crawl.parse import ReadOptions, parse_posts
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.encoding import MAX_LINE
+from uncloak.warehouse.records import MAX_TEXT
 from uncloak.warehouse.tables.crawl import REJECTS
 
 ID = "1790000000000000001"
