@@ -35,6 +35,7 @@ class Race(NamedTuple):
     """What every contender is given: the model, texts to warm up on, and folders to work in."""
 
     folder: Path
+    peer_folder: Path
     warm_up: list[str]
     exports: Path
     scratch: Path
@@ -63,7 +64,7 @@ def _timed(score: Callable[[list[str]], Any], rows: Callable[[Any], Rows]) -> Ru
 
 def peer(build: Callable[[Bundle, list[str], Path], peers.Score], race: Race) -> Run:
     """One of the peers, as `build` sets it up."""
-    bundle = Bundle(race.folder)
+    bundle = Bundle(race.peer_folder)
     calibrated, judged = bundle.manifest.thresholds.calibrated, peers.has_head(bundle)
     return _timed(
         build(bundle, race.warm_up, race.exports),
@@ -169,7 +170,7 @@ def lap(examples: Sequence[Example]) -> Lap:
 
 
 def _test_f1(bundle: Bundle, examples: Sequence[Example], rows: Rows) -> float:
-    output = bundle.recipe.output
     tested = [example for example in examples if example.split == "test"]
+    output = bundle.recipe.output if all(e.gold.has(bundle.recipe.output) for e in tested) else "labels"
     predictions = [Annotation.from_row(row) for e, row in zip(examples, rows, strict=True) if e.split == "test"]
     return headline(output, measure(output, tested, predictions, bundle.manifest.thresholds.post, soft=False))

@@ -1,6 +1,6 @@
 """Races a registered model against the peers, each in a process of its own, on the same distinct held-out posts.
 
-    python benchmarks/speed.py zh-hate
+    python benchmarks/speed.py zh-hate --crawl
 
 Loading and tuning are not timed; tokenising and decoding are.
 """
@@ -21,11 +21,13 @@ from typing import Any
 import entrants
 import peers
 import torch
+from crawl_checks import THREADS
 from entrants import Lap, Race
 
 from uncloak.models.bundle import Bundle
 from uncloak.tasks.servers.environment import configure, embedded_mlflow_uri
 from uncloak.warehouse.datasets.corpora import load_corpus
+from uncloak.warehouse.datasets.outside import SETS
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.settings import Settings
@@ -46,12 +48,21 @@ def alone(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
+def crawl_like(lang: str, settings: Settings) -> list[Example]:
+    """The outside suite's comments in `lang`, thinned until one in ten is abusive."""
+    posts = list(SETS[lang][THREADS[lang]](settings))
+    harmless, abusive = [post for post in posts if not post.gold.score], [post for post in posts if post.gold.score]
+    count = min(len(abusive), len(harmless) // 9)
+    chance = random.Random(0)
+    return chance.sample(abusive, count) + chance.sample(harmless, 9 * count)
+
+
 def rivals(race: Race, posts: list[Example], named: str) -> Field:
     """The peers that suit this machine and have `named` in their name."""
     found = {"transformers.pipeline, batched": peers.pipeline, "PyTorch, length-sorted": peers.pytorch}
     if not torch.cuda.is_available():
         if not (race.exports / "int8.xml").exists():
-            alone(peers.export, Bundle(race.folder), race.warm_up, race.exports)
+            alone(peers.export, Bundle(race.peer_folder), race.warm_up, race.exports)
         found["ONNX Runtime int8"] = peers.onnx_runtime
         found |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("float", "int8")}
     return {name: (partial(entrants.peer, build), posts) for name, build in found.items() if named in name}
@@ -103,6 +114,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers", default="", help="only those with this in their name, such as int8")
     parser.add_argument("--exports", type=Path, help="a folder that keeps this version's exports for the next race")
+    parser.add_argument("--crawl", action="store_true", help="posts from elsewhere, one in ten abusive")
+    parser.add_argument("--peer-bundle", type=Path, help="gives the peers its backbone, for a model that has none")
     args, settings = parser.parse_args(), Settings.from_env()
     configure(settings)
     from uncloak.tasks.prepare.split import text_keys
@@ -111,11 +124,13 @@ def main() -> None:
     version = Registry(settings).resolve(args.model)
     bundle = Bundle(Registry(settings).bundle_folder(version))
     trained = text_keys(bundle, "train")
-    corpus = list({example.text: example for example in load_corpus(bundle.recipe.corpus, settings)}.values())
+    own = load_corpus(bundle.recipe.corpus, settings)
+    posts = crawl_like(bundle.recipe.lang, settings) if args.crawl else own
+    corpus = list({example.text: example for example in posts}.values())
     random.Random(0).shuffle(corpus)
     held_out = [example for example in corpus if text_key(example.text) not in trained]
     sample = held_out[: args.posts]
-    warm_up = [e.text for e in corpus if text_key(e.text) in trained][: 8000 if torch.cuda.is_available() else 200]
+    warm_up = [e.text for e in own if e.split == "train"][: 8000 if torch.cuda.is_available() else 200]
     ours: Field = {
         FULL: (partial(entrants.predictor, False), sample),
         "uncloak score": (entrants.command, held_out),
@@ -126,7 +141,9 @@ def main() -> None:
         exports = args.exports or Path(scratch)
         exports.mkdir(parents=True, exist_ok=True)
         registry = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)
-        race = Race(bundle.folder, warm_up, exports, Path(scratch), str(version), registry)
+        race = Race(
+            bundle.folder, args.peer_bundle or bundle.folder, warm_up, exports, Path(scratch), str(version), registry
+        )
         others = rivals(race, sample, args.peers)
         show(run(others, ours, race, args.rounds), others)
         print(f"\nStart-up of `uncloak score`: {alone(entrants.start_up, race):.0f} s")

@@ -109,7 +109,7 @@ def test_importing_our_code_leaves_the_garbage_collector_alone():
     [
         (["score", "absent.csv"], "No such file"),
         (["train", "vi-spans", "--set", "epoch=1"], "Did you mean 'epochs'"),
-        (["train", "vi-span"], "vi-spans-paper, vi-spans"),
+        (["train", "vi-span"], "vi-spans-paper, vi-spans-tuned, vi-spans"),
         (["score", "--model", "absent"], "No model 'absent'"),
     ],
 )
