@@ -32,13 +32,16 @@ class Span:
 
     @classmethod
     def of(cls, text: str, start: int, end: int, score: float | None = None) -> Self:
+        """The span of `text` between two offsets."""
         return cls(start, end, text[start:end], score)
 
     @property
     def located(self) -> bool:
+        """Whether it occurs in its post."""
         return self.start >= 0
 
     def to_row(self) -> dict[str, Any]:
+        """The record as the tables store it."""
         return {"start": self.start, "end": self.end, "text": self.text, "score": self.score}
 
 
@@ -54,10 +57,12 @@ class Quad:
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
+        """The record that `to_row` stored."""
         target = Span(**row["target"]) if row["target"] else None
         return cls(target, Span(**row["argument"]), tuple(row["groups"]), row["hateful"], row["score"])
 
     def to_row(self) -> dict[str, Any]:
+        """The record as the tables store it."""
         places = {"target": self.target and self.target.to_row(), "argument": self.argument.to_row()}
         return places | {"groups": self.groups, "hateful": self.hateful, "score": self.score}
 
@@ -76,6 +81,7 @@ class Annotation:
 
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
+        """The record that `to_row` stored."""
         spans, quads = row["spans"], row["quads"]
         return cls(
             row["score"],
@@ -86,6 +92,7 @@ class Annotation:
         )
 
     def to_row(self) -> dict[str, Any]:
+        """The record as the tables store it."""
         return {
             "score": self.score,
             "spans": self.spans and [span.to_row() for span in self.spans],
@@ -99,12 +106,13 @@ class Annotation:
         return [*(self.spans or ()), *(s for quad in self.quads or () for s in (quad.target, quad.argument) if s)]
 
     def has(self, output: Output) -> bool:
+        """Whether it holds that kind of output."""
         return {"labels": self.score, "spans": self.spans, "quads": self.quads}[output] is not None
 
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """A labelled post. `split` is None until the corpus or the splitter has given it a side."""
+    """A labelled post. `split` is None until the corpus or the splitter has given it one."""
 
     text: str
     gold: Annotation
@@ -136,6 +144,7 @@ class Hit:
     disguise: str | None = None
 
     def to_row(self) -> dict[str, Any]:
+        """The record as the tables store it."""
         return {name: getattr(self, name) for name in self.__slots__}
 
 

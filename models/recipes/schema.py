@@ -22,6 +22,8 @@ OUTPUTS: dict[FamilyName, Output] = {"vihateoff": "spans", "pglhate": "labels", 
 
 @dataclass(frozen=True)
 class Stage:
+    """One of a recipe's `stages`: which parts learn, toward which objective, for how long and how fast."""
+
     objective: Objective = "task"
     trainable: tuple[Part, ...] = ("embeddings", "encoder", "head")
     epochs: int = 3
@@ -36,6 +38,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class TrainSettings:
+    """The section `train`."""
+
     seed: int = 42
     batch_size: int = 32
     weight_decay: float = 0.01
@@ -57,18 +61,24 @@ class TrainSettings:
 
 @dataclass(frozen=True)
 class ViHateOffSettings:
+    """The section `vihateoff`."""
+
     mask_at_input: bool = False
     sentence_gate: bool = False
 
 
 @dataclass(frozen=True)
 class PGLHateSettings:
+    """The section `pglhate`."""
+
     semantic_augmentation: bool = True
     fusion: Literal["gated", "static"] = "gated"
 
 
 @dataclass(frozen=True)
 class SLAFSettings:
+    """The section `slaf`."""
+
     structural_prior: bool = True
     category_attention: bool = True
     multi_label: bool = True
@@ -77,6 +87,8 @@ class SLAFSettings:
 
 @dataclass(frozen=True)
 class DualSettings:
+    """The section `dual`."""
+
     loss: Literal["weighted", "focal"] = "weighted"
     needs_proxy: bool = False
 
@@ -98,6 +110,8 @@ class EvaluateSettings:
 
 @dataclass(frozen=True)
 class FastSettings:
+    """The section `fast`: how the fast tier's student is distilled."""
+
     epochs: int = 0
     rate: float = 2e-3
     splices: int = 3
@@ -108,6 +122,8 @@ class FastSettings:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A whole recipe. One whose keys contradict each other cannot be made."""
+
     name: str
     family: FamilyName
     lang: str
@@ -147,7 +163,7 @@ class Recipe:
             raise UncloakError("features.hits is for the family explainer.")
         at_gates = self.features.glyphs and not self.glyphs_at_input
         if (self.features.pinyin or self.features.english or at_gates) and self.family == "explainer":
-            raise UncloakError("features.pinyin, glyphs and english feed PGLHate's gates. Start from zh-hate-paper.")
+            raise UncloakError("features.pinyin, glyphs and english feed PGLHate's gates. Start from zh-hate-tuned.")
         if self.reclaims:
             self._check_dual()
         elif self.features.bio or any(stage.objective != "task" for stage in self.stages):
@@ -171,6 +187,7 @@ class Recipe:
 
     @property
     def learns_proxy(self) -> bool:
+        """Whether a stage learns from an LLM's proxy labels."""
         return any(stage.objective == "proxy" for stage in self.stages)
 
     @property

@@ -62,7 +62,7 @@ class Cascade:
         return self.stream([(texts, features)])
 
     def stream(self, chunks: Iterable[tuple[Sequence[str], Features]]) -> list[Decision]:
-        """The decisions on all posts of all `chunks`, in order. Those passed on wait until they can keep all cores busy."""
+        """The decisions on the posts of all `chunks`, in order. Those passed on wait until they can fill all cores."""
         decisions: dict[int, Decision] = {}
         waiting: list[tuple[int, str, Sequence[Window]]] = []
         glyphs: Mapping[int, Array] = {}

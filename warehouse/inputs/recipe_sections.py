@@ -23,6 +23,8 @@ class MixSettings:
 
 @dataclass(frozen=True)
 class SplitSettings:
+    """The section `split`."""
+
     validation: float = 0.2
     test: float = 0.1
     seed: int = 42
@@ -38,6 +40,8 @@ class SplitSettings:
 
 @dataclass(frozen=True)
 class LexiconSettings:
+    """The section `lexicon`."""
+
     hsd: bool = False
     lists: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
@@ -47,6 +51,8 @@ class LexiconSettings:
 
 @dataclass(frozen=True)
 class FeatureSettings:
+    """The section `features`."""
+
     unit: Literal["token", "syllable", "word"] = "token"
     lowercase: bool = False
     window: int = 128
@@ -66,6 +72,7 @@ class FeatureSettings:
 
     @property
     def bio_tokens(self) -> int:
+        """The part of a window that is kept for the author's biography."""
         return self.window // 4 * self.bio
 
     def __post_init__(self) -> None:
@@ -79,6 +86,8 @@ class FeatureSettings:
 
 @dataclass(frozen=True)
 class DisguiseSettings:
+    """The section `disguise`."""
+
     copies: int = 0
     share: float = 0.5
     sample: int = 500
