@@ -39,10 +39,10 @@ def post(words, chance):
 @pytest.fixture(scope="module")
 def bundle(backbone, tmp_path_factory):
     folder, chance = tmp_path_factory.mktemp("explainer"), Random(0)
-    rows = [{"text": post(words, chance), **LABELS[words]} for words in [*LABELS, ""] * 100]
+    rows = [{"text": post(words, chance), **LABELS[words]} for words in [*LABELS, ""] * 600]
     (folder / "posts.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     (folder / "terms.csv").write_text("term\n废物\n没素质\n", "utf-8")
-    overrides = [*QUICK, "epochs=4", "disguise.copies=0", "disguise.sample=1", f"lexicon.files={folder / 'terms.csv'}"]
+    overrides = [*QUICK, "epochs=1", "disguise.copies=0", "disguise.sample=1", f"lexicon.files={folder / 'terms.csv'}"]
     wanted = Request("zh-hate", data=str(folder / "posts.jsonl"), backbone=backbone["bert"], overrides=overrides)
     job = make_job(wanted, replace(Settings.from_env(), home=Home(folder)), folder / "job")
     return train(job, folder / "bundle", FP32)

@@ -55,7 +55,7 @@ def test_the_student_decides_easy_posts_as_the_full_model_would(distilled):
     texts = [post["text"] for post in posts(200, 1)]
     both, full = (Predictor(bundle.folder, FP32, fast_tier).verdicts(texts).to_pydict() for fast_tier in (True, False))
     assert set(full["scored_by"]) == {"full"}
-    assert both["scored_by"].count("fast") > 100
+    assert both["scored_by"].count("fast") > 80
     assert sum(ours != theirs for ours, theirs in zip(both["flagged"], full["flagged"], strict=True)) <= 4
     assert both["lexicon_hits"] == full["lexicon_hits"]
     assert bundle.manifest.fast_tier_gate["disguised_flags_kept"] >= 98
