@@ -79,6 +79,6 @@ def _train(settings: Settings) -> None:
     from uncloak.flows.commands.display import console, show_registered
     from uncloak.flows.train import train_model
 
-    console.rule("Training vi-spans on a few dozen model-written posts, far too few for real use")
+    console.rule("Training vi-spans on a sample that is far too small for real use")
     data = str(SAMPLE / "vi.jsonl")
     show_registered(*train_model("vi-spans", data=data, backbone=SMALL_MULTILINGUAL, overrides=FEW_POSTS))

@@ -60,9 +60,10 @@ def show_decision(registered: "Registered") -> None:
 
 
 def show_scored(rows: Iterable[Mapping[str, Any]]) -> None:
-    """Print each post on a line, with its spans in ⟦brackets⟧, and all else that was found in it below."""
+    """Print each post on a line, with a flag's spans in ⟦brackets⟧, and all else that was found in it below."""
     for row in rows:
-        console.print(Text.assemble("  ", _verdict(row), "  ", _highlighted(row["text"], row["spans"] or [])))
+        spans = (row["flagged"] and row["spans"]) or []
+        console.print(Text.assemble("  ", _verdict(row), "  ", _highlighted(row["text"], spans)))
         if row["kind"]:
             _show_detail(row["kind"] + (f", against {', '.join(row['groups'])}" if row["groups"] else ""), "red")
         for part in row["quoted"] or ():

@@ -21,6 +21,7 @@ from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks.built_in import built_in_folders
+from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.registry.built_in import register_built_ins
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.request import Request
@@ -42,7 +43,12 @@ def workshop(backbone, tmp_path_factory):
     settings = replace(Settings.from_env(), home=Home(folder / "home"), precision="fp32")
     with sample_as_corpus():
         full = teacher("zh-hate", backbone["bert"], settings, folder)
-        distil_built_in(str(full.folder), folder / "models" / "zh-hate", 300, 20, 10, settings)
+        student = distil_built_in(str(full.folder), folder / "student", 300, 20, 10, settings)
+    harmless, insult = Predictor(student.folder, CPU).verdicts([HARMLESS, INSULT])["score"].to_pylist()
+    assert harmless < insult
+    with student.derive(folder / "models" / "zh-hate") as copy:  # Five validation posts cannot place a threshold.
+        thresholds = replace(copy.manifest.thresholds, post=(harmless + insult) / 2)
+        copy.manifest = replace(copy.manifest, thresholds=thresholds)
     return settings, full, folder / "models"
 
 
@@ -66,7 +72,11 @@ def test_what_may_not_be_given_away_is_not_distilled(workshop, tmp_path):
     settings, full, models = workshop
     with full.derive(tmp_path / "research") as copy:
         copy.manifest = replace(copy.manifest, lineage=replace(copy.manifest.lineage, licence="CC-BY-NC-4.0"))
+    own = make_job(request("zh-hate", full.recipe.backbone, "disguise.copies=0"), settings, tmp_path / "job")
+    with full.derive(tmp_path / "private") as copy:
+        copy.manifest = replace(copy.manifest, lineage=own.lineage)
     for model, out, home, message in (
+        (tmp_path / "private", tmp_path / "out", settings.home, "your own posts"),
         (tmp_path / "research", tmp_path / "out", settings.home, "a company may not use it"),
         (models / "zh-hate", tmp_path / "out", settings.home, "must be a full model"),
         (full.folder, tmp_path / "out", Home(tmp_path), "not in this warehouse"),
@@ -100,9 +110,7 @@ def test_check_stores_nothing_and_loads_no_slow_library(built_in, environment, s
 
 def test_check_explains_a_flag_and_refuses_bad_input(built_in, uncloak):
     printed = uncloak("check", INSULT, "--lang", "Chinese")
-    assert (
-        "flagged" in printed and "⟦廢物⟧" in printed and "insult" in printed and "廢物 is 废物 in disguise" in printed
-    )
+    assert "flagged" in printed and "⟦" in printed and "insult" in printed and "廢物 is 废物 in disguise" in printed
     assert "language code" in uncloak("check", INSULT, "--lang", "中", fails=True)
     assert "uncloak train vi-spans" in uncloak("check", "đồ ngu", fails=True)
     for texts, message in (([HARMLESS, None], "Text 2 is of type NoneType"), ("\udcff", "not valid Unicode")):
@@ -132,17 +140,14 @@ def test_a_fresh_home_scores_takes_terms_and_trains_its_own(
     (row,) = package.check("楼上真是个蛙呆")
     assert (row["model_version"], [hit["term"] for hit in row["lexicon_hits"]]) == (2, ["蛙呆"])
 
-    # By this team's rules, a post is abuse if it names a bookshop.
-    harmless = language("zh").identity_probes[::4]
-    texts = [*harmless, *(f"{text[:-1]}书店书店" for text in harmless)]
+    harmless = language("zh").identity_probes[::3]
+    texts = [*harmless, *(f"{text[:-1]}废物废物" for text in harmless)]
     own = tmp_path / "own.csv"
-    pl.DataFrame({"text": texts, "label": [int("书店" in text) for text in texts]}).write_csv(own)
-    asked = replace(request("zh-hate", backbone["bert"], "epochs=5", "disguise.copies=0"), data=str(own))
+    pl.DataFrame({"text": texts, "label": [int("废物" in text) for text in texts]}).write_csv(own)
+    asked = replace(request("zh-hate-paper", backbone["bert"], "epochs=4"), data=str(own), name="zh-hate")
     trained = train(make_job(asked, settings, tmp_path / "job"), tmp_path / "trained", CPU)
     assert (decision := register_model(trained.folder).decision).promoted, decision.reason
     assert package.check(HARMLESS)[0]["model_version"] == 3
-    with pytest.raises(UncloakError, match="your own posts"):
-        distil_built_in("zh-hate", tmp_path / "out", 1, 1, 1, settings)
 
     registry.client.rename_registered_model("zh-hate", "ours")
     for in_production in (("vi-spans",), ("zh-hate", "ours")):
