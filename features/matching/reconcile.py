@@ -22,15 +22,16 @@ class Reconciler:
 
     def __call__(self, text: str, prediction: Annotation, hits: Sequence[Hit]) -> tuple[Annotation, list[Hit]]:
         """The prediction with whole words, and with the groups of its slurs; and the hits that the model confirms."""
-        hits = self._confirmed(hits, prediction.spans or ())
+        is_flagged = prediction.kind is not None
+        hits = self._confirmed(hits, (prediction.spans or ()) if is_flagged else ())
         if self.is_word_edge and prediction.spans:
             prediction = replace(prediction, spans=_whole_words(text, prediction.spans, hits, self.is_word_edge))
-        if prediction.kind:
+        if is_flagged:
             prediction = self._with_slurs(prediction, hits)
         return prediction, list(map(self._under_its_term, hits))
 
     def _confirmed(self, hits: Sequence[Hit], spans: Sequence[Span]) -> list[Hit]:
-        """One hit for each stretch. An ambiguous one counts only where the model marks its words as offending."""
+        """One hit for each stretch. An ambiguous one counts only inside `spans`, a flagged post's offending words."""
         kept: list[Hit] = []
         for hit in sorted(hits, key=lambda hit: (hit.start, -hit.end, hit.disguise is not None)):
             is_marked = any(_overlap(span, hit) for span in spans)

@@ -12,10 +12,14 @@ MATCHER, CHANNEL = Matcher(LEXICON), HitChannel(LEXICON)
 RECONCILE = Reconciler(CHANNEL, MATCHER.phrases.is_word_edge)
 
 
-def reported(text, *marked):
+def reported(text, *marked, kind="insult"):
     spans = tuple(Span.of(text, text.index(words), text.index(words) + len(words)) for words in marked)
-    _, hits = RECONCILE(text, Annotation(0.5, spans), MATCHER.hits([text])[0])
+    _, hits = RECONCILE(text, Annotation(0.5, spans, kind=kind), MATCHER.hits([text])[0])
     return [(hit.text, hit.term, hit.disguise) for hit in hits]
+
+
+def test_an_everyday_word_is_no_hit_in_a_post_that_is_not_flagged():
+    assert reported("垃圾要分类", "垃圾", kind=None) == []
 
 
 def test_a_term_with_an_everyday_sense_is_reported_only_where_the_model_marks_it():
