@@ -29,7 +29,7 @@ class PrunedTokenizer:
         """The pruned tokenizer in a folder, if it holds one."""
         if not (folder / FILE).is_file():
             return None
-        stored = json.loads((folder / FILE).read_bytes())
+        stored: dict[str, Any] = json.loads((folder / FILE).read_bytes())
         return cls(tokenizers.Tokenizer.from_str(json.dumps(stored["tokenizer"])), *stored["specials"])
 
     def save_pretrained(self, folder: Path) -> None:

@@ -37,8 +37,8 @@ def unix_microseconds(text: str, zone: tzinfo) -> tuple[int | None, int | None]:
     """The `readings` as Arrow stores them. It is slow to convert a `datetime` that has a zone."""
     if len(text) == 10 and text.isdecimal() and text < "4":  # Unix seconds, the commonest form.
         return (moment := int(text) * 1_000_000), moment
-    first, second = readings(text, zone)
-    return first and (first - _UNIX_EPOCH) // _MICROSECOND, second and (second - _UNIX_EPOCH) // _MICROSECOND
+    first, second = ((each - _UNIX_EPOCH) // _MICROSECOND if each else None for each in readings(text, zone))
+    return first, second
 
 
 def readings(text: str, zone: tzinfo) -> Readings:

@@ -148,7 +148,7 @@ def _entries(tables: Mapping[str, Any]) -> tuple[Profile, ...]:
         if not isinstance(table, dict) or not (table.get("columns") or table.get("path")):
             raise UncloakError(f"[{name}] must be a table with `columns` or `path`, which say what it applies to.")
         try:
-            entries.append(Profile(**(_settings(table) | {"name": name})))
+            entries.append(Profile.model_validate(_settings(table) | {"name": name}))
         except ValidationError as error:
             problem = error.errors()[0]
             raise UncloakError(f"[{name}] {problem['loc'][0]}: {problem['msg']}.") from error
