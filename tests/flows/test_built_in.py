@@ -68,6 +68,18 @@ def test_a_student_holds_nothing_of_the_team_or_the_machine(workshop, built_in, 
     assert "thu-coai/COLDataset" in (built_in.folder / "README.md").read_text("utf-8")
 
 
+def test_the_command_writes_a_student_and_prints_its_card(workshop, uncloak, tmp_path, monkeypatch):
+    settings, full, _ = workshop
+    monkeypatch.setenv("UNCLOAK_HOME", str(settings.home.root))
+    monkeypatch.setenv("UNCLOAK_PRECISION", "fp32")
+    with sample_as_corpus():
+        card = uncloak(
+            "distil", full.folder, "--out", tmp_path / "out", "--generated=0", "--unlabelled=5", "--epochs=1"
+        )
+    assert "# The built-in `zh-hate`" in card
+    assert Bundle(tmp_path / "out").is_student_alone
+
+
 def test_what_may_not_be_given_away_is_not_distilled(workshop, tmp_path):
     settings, full, models = workshop
     with full.derive(tmp_path / "research") as copy:
@@ -157,8 +169,8 @@ def test_a_fresh_home_scores_takes_terms_and_trains_its_own(
 
 def test_the_models_in_the_package_are_whole_and_see_through_a_disguise(settings, monkeypatch):
     monkeypatch.delenv("UNCLOAK_BUILT_IN")
-    if not (folders := built_in_folders()):
-        pytest.skip("This checkout has no built-in models.")
+    folders = built_in_folders()
+    assert folders.keys() == {"zh", "vi"}
     posts = {"zh": ["楼上真是个沸物", HARMLESS], "vi": ["Nói thế à, đồ nguuu", "Con mèo nhà mình ngủ cả ngày"]}
     for lang, folder in folders.items():
         assert sum(path.stat().st_size for path in folder.rglob("*")) <= MOST_BYTES
