@@ -1,6 +1,6 @@
 """Races a registered model against the peers, each in a process of its own, on the same distinct held-out posts.
 
-    python benchmarks/speed.py zh-hate --crawl
+    python benchmarks/speed.py zh-hate --crawl 3000
 
 Loading and tuning are not timed; tokenising and decoding are.
 """
@@ -48,11 +48,11 @@ def alone(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def crawl_like(lang: str, settings: Settings) -> list[Example]:
+def crawl_like(lang: str, most: int, settings: Settings) -> list[Example]:
     """The outside suite's comments in `lang`, thinned until one in ten is abusive."""
     posts = list(SETS[lang][THREADS[lang]](settings))
     harmless, abusive = [post for post in posts if not post.gold.score], [post for post in posts if post.gold.score]
-    count = min(len(abusive), len(harmless) // 9)
+    count = min(len(abusive), len(harmless) // 9, most // 10)
     chance = random.Random(0)
     return chance.sample(abusive, count) + chance.sample(harmless, 9 * count)
 
@@ -114,7 +114,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers", default="", help="only those with this in their name, such as int8")
     parser.add_argument("--exports", type=Path, help="a folder that keeps this version's exports for the next race")
-    parser.add_argument("--crawl", action="store_true", help="posts from elsewhere, one in ten abusive")
+    parser.add_argument("--crawl", type=int, help="race on this many posts from elsewhere, one in ten abusive")
     parser.add_argument("--peer-bundle", type=Path, help="gives the peers its backbone, for a model that has none")
     args, settings = parser.parse_args(), Settings.from_env()
     configure(settings)
@@ -125,7 +125,7 @@ def main() -> None:
     bundle = Bundle(Registry(settings).bundle_folder(version))
     trained = text_keys(bundle, "train")
     own = load_corpus(bundle.recipe.corpus, settings)
-    posts = crawl_like(bundle.recipe.lang, settings) if args.crawl else own
+    posts = crawl_like(bundle.recipe.lang, args.crawl, settings) if args.crawl else own
     corpus = list({example.text: example for example in posts}.values())
     random.Random(0).shuffle(corpus)
     held_out = [example for example in corpus if text_key(example.text) not in trained]
