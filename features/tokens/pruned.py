@@ -29,7 +29,7 @@ class PrunedTokenizer:
         """The pruned tokenizer in a folder, if it holds one."""
         if not (folder / FILE).is_file():
             return None
-        stored: dict[str, Any] = json.loads((folder / FILE).read_bytes())
+        stored = json.loads((folder / FILE).read_bytes())
         return cls(tokenizers.Tokenizer.from_str(json.dumps(stored["tokenizer"])), *stored["specials"])
 
     def save_pretrained(self, folder: Path) -> None:
@@ -59,7 +59,7 @@ def prune(
     """
     file = folder / "tokenizer.json"
     stored = json.loads(file.read_bytes()) if file.exists() else {"model": {"type": None}}
-    model = stored["model"]
+    model: dict[str, Any] = stored["model"]
     if model["type"] not in ("Unigram", "WordPiece"):
         raise UncloakError("Only a WordPiece or Unigram tokenizer can be pruned, such as that of BERT or XLM-R.")
     full = tokenizers.Tokenizer.from_file(str(file))
