@@ -16,6 +16,7 @@ from uncloak.features.channels.sound import SoundTable
 from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.glyphs import extend_atlas
 from uncloak.features.lang.zh.shapes import NO_SHAPES, Shapes
+from uncloak.features.matching.always_flag import AlwaysFlag
 from uncloak.features.matching.matcher import Matcher
 from uncloak.features.matching.reconcile import Reconciler
 from uncloak.features.text.letters import HAN
@@ -61,6 +62,7 @@ class Featurizer:
         self._hit_channel = HitChannel(lexicon) if settings.hits else None
         is_word_edge = None if self._segment else self.matcher.phrases.is_word_edge
         self.reconcile = Reconciler(self._hit_channel, is_word_edge) if self._hit_channel else None
+        self.always_flag = AlwaysFlag(lexicon)
         self._pinyin = Pinyin(tables.pinyin, tables.pinned.chinese)
         # A public list may have been compiled from a corpus's test posts. The model is therefore shown only the
         # terms that training posts attest, the gazetteer's (which have a kind) and the user's own.

@@ -83,6 +83,7 @@ class Predictor:
         decisions = self._cascade.stream(_one_ahead(featurize, _chunks(distinct)))
         predictions = {}
         for post, (annotation, tier), found in zip(distinct, decisions, hits, strict=True):
+            annotation = self._featurizer.always_flag(annotation, found)
             if self._featurizer.reconcile:
                 annotation, found = self._featurizer.reconcile(post[0], annotation, found)
             predictions[post] = Prediction(annotation, tier, found)
