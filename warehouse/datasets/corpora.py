@@ -1,18 +1,19 @@
 """The public corpora, each read into `Example`s with its official splits."""
 
-import csv
 import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import compress, groupby
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from uncloak.warehouse.datasets.downloads import fetch
+from uncloak.warehouse.datasets import english
+from uncloak.warehouse.datasets.downloads import csv_rows, fetch
+from uncloak.warehouse.datasets.english import spans_at
 from uncloak.warehouse.datasets.own_file import locate_pair
 from uncloak.warehouse.errors import unknown
-from uncloak.warehouse.records import GROUPS, Annotation, Example, Quad, Span, Split
+from uncloak.warehouse.records import GROUPS, Annotation, Example, Quad, Split
 from uncloak.warehouse.settings import Settings
 
 Labelled = Iterator[tuple[str, Annotation]]
@@ -22,17 +23,10 @@ _ABOUT_LGBTQ = re.compile("同性|双性|跨性|变性|[男女恐反]同(?![学�
 """COLD files these posts under gender too."""
 
 
-def csv_rows(path: Path, delimiter: str = ",") -> Iterator[dict[str, str]]:
-    """The rows of a published file, by column name."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        yield from csv.DictReader(file, delimiter=delimiter)
-
-
 def _vihos(path: Path) -> Labelled:
     for row in csv_rows(path):
-        text, marked = row["content"], set(json.loads(row["index_spans"]))  # Positions, not ranges.
-        runs = [list(run) for inside, run in groupby(range(len(text)), marked.__contains__) if inside]
-        yield text, Annotation(float(bool(runs)), tuple(Span.of(text, run[0], run[-1] + 1) for run in runs))
+        spans = spans_at(row["content"], json.loads(row["index_spans"]))
+        yield row["content"], Annotation(float(bool(spans)), spans)
 
 
 def _cold(path: Path) -> Labelled:
@@ -121,6 +115,8 @@ class Corpus:
     load: Load
     reclaim: bool = False
     """Whether a label says that a slur is reclaimed, and not that a post is hateful."""
+    misses_insults: bool = False
+    """Whether a post that it calls harmless may still insult or swear, which the default recipes flag."""
 
 
 _VIHOS: dict[Split, str] = {
@@ -143,6 +139,9 @@ CORPORA = {
     "toxicn": Corpus("zh", "toxicn", _files(_toxicn, _TOXICN)),
     "toxicn-cloak": Corpus("zh", "toxicn", _toxicn_cloak),
     "state-toxicn": Corpus("zh", "state-toxicn", _files(_state_toxicn, _STATE)),
+    "hatemoji": Corpus("en", "hatemoji", english.hatemoji, misses_insults=True),
+    "toxic-spans": Corpus("en", "toxic-spans", english.toxic_passages, misses_insults=True),
+    "dynahate": Corpus("en", "dynahate", english.dynahate, misses_insults=True),
     "queerreclaimlex": Corpus("en", "queerreclaimlex", _queerreclaimlex, reclaim=True),
 }
 

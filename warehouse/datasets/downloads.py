@@ -1,7 +1,9 @@
 """Public data: fetched once from a pinned commit, or read from a local folder, and always checked."""
 
+import csv
 import logging
 import tomllib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -45,6 +47,12 @@ def fetch(name: str, file: str, settings: Settings) -> Path:
     else:
         _download(f"{HOST}/{source.repository}/{source.commit}/{quote(file)}", source.files[file], path)
     return path
+
+
+def csv_rows(path: Path, delimiter: str = ",") -> Iterator[dict[str, str]]:
+    """The rows of a published file, by column name."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        yield from csv.DictReader(file, delimiter=delimiter)
 
 
 def _download(url: str, sha256: str, path: Path) -> None:

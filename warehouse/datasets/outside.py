@@ -10,8 +10,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from uncloak.warehouse.datasets.corpora import csv_rows, load_corpus
-from uncloak.warehouse.datasets.downloads import fetch
+from uncloak.warehouse.datasets import english
+from uncloak.warehouse.datasets.corpora import load_corpus
+from uncloak.warehouse.datasets.downloads import csv_rows, fetch
 from uncloak.warehouse.fingerprint import text_fingerprint
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.records import Annotation, Example, Split
@@ -20,6 +21,9 @@ from uncloak.warehouse.settings import Settings
 HALVES: dict[str, Split] = {"choose": "validation", "report": "test"}
 MOST_CHARACTERS = 100_000
 """The most text of each label in each half. Larger samples would cost more time than they add certainty."""
+TOXIC_SPANS, ENGLISH_HATECHECK = "toxic-spans", "english-hatecheck"
+WHOLE = (TOXIC_SPANS, ENGLISH_HATECHECK)
+"""Benchmarks with published figures. No sample is taken of them, and posts that differ only in spacing all count."""
 
 _HARMLESS = Annotation(0.0)
 
@@ -35,7 +39,10 @@ def sample_of(half: str, posts: Iterable[Example]) -> list[Example]:
 
     A rare label thus keeps all its posts. Only macro F1 depends on the labels' shares, and HateCheck fits whole.
     """
-    distinct = {text_key(post.text): post for post in posts if post.split == HALVES[half] and post.text.strip()}
+    in_half = [post for post in posts if post.split == HALVES[half] and post.text.strip()]
+    if all(post.corpus in WHOLE for post in in_half):
+        return in_half
+    distinct = {text_key(post.text): post for post in in_half}
     ordered = [distinct[key] for key in sorted(distinct)]  # Keys are hashes.
     sample = []
     characters: Counter[float | None] = Counter()
@@ -92,6 +99,24 @@ def _visfd(settings: Settings) -> Iterator[Example]:
         yield halved("visfd", row["comment"], _HARMLESS, row["comment"])
 
 
+def _english_hatecheck(settings: Settings) -> Iterator[Example]:
+    """Templated cases. They are about hate, so they call plain insults and swearing harmless."""
+    for row in english.hatecheck_cases(settings):
+        gold = Annotation(float(row["label_gold"] == "hateful"))
+        yield halved(ENGLISH_HATECHECK, row["test_case"].strip(), gold, row["templ_id"], row["functionality"])
+
+
+def _dynahate(settings: Settings) -> Iterator[Example]:
+    """Posts that people wrote to fool a classifier: the corpus's validation and test splits."""
+    return (post for post in load_corpus("dynahate", settings) if post.split != "train")
+
+
+def _toxic_spans(settings: Settings) -> Iterator[Example]:
+    """Toxic comments on news, uncut: the trial and test posts of SemEval-2021's task 5."""
+    for split in HALVES.values():
+        yield from english.toxic_posts(TOXIC_SPANS, split, settings)
+
+
 def _zipped_rows(path: Path) -> Iterator[dict[str, str]]:
     with zipfile.ZipFile(path) as archive:
         for name in archive.namelist():
@@ -102,5 +127,6 @@ def _zipped_rows(path: Path) -> Iterator[dict[str, str]]:
 SETS: dict[str, dict[str, Callable[[Settings], Iterator[Example]]]] = {
     "zh": {"sccd": _sccd, "weibo2018": _weibo2018, "waimai": _waimai, "hatecheck": _mandarin_hatecheck},
     "vi": {"vihsd": _vihsd, "visfd": _visfd},
+    "en": {"hatecheck": _english_hatecheck, "dynahate": _dynahate, TOXIC_SPANS: _toxic_spans},
 }
 """The reader of each set, by language and name."""
