@@ -79,6 +79,11 @@ class Annotation:
     groups: tuple[str, ...] | None = None
     """Those of `GROUPS` that an abusive post attacks."""
 
+    @property
+    def abusive(self) -> bool:
+        """A gold label as yes or no. That of a training post can lie between the two."""
+        return (self.score or 0) > 0.5
+
     @classmethod
     def from_row(cls, row: Mapping[str, Any]) -> Self:
         """The record that `to_row` stored."""
@@ -153,7 +158,7 @@ class Entry:
     """One row of a lexicon; `LEXICONS` describes the fields."""
 
     term: str
-    form: Literal["syllable", "word", "phrase", "allowed", "everyday"]
+    form: Literal["syllable", "word", "phrase", "allowed", "everyday", "always_flag"]
     lang: str
     source: str
     licence: str

@@ -17,7 +17,7 @@ def everyday_words(
     lexicon: Sequence[Entry], shapes: Shapes, train: Sequence[Example], lang: str, source: str, licence: str
 ) -> list[Entry]:
     """Stretches that would be taken for a term in disguise, but that harmless posts use."""
-    posts = [(example.text, bool(example.gold.score)) for example in train]
+    posts = [(example.text, example.gold.abusive) for example in train]
     if language(lang).drops_accents:  # Many everyday words are then spelled like an insult.
         posts += [(without_accents(text), hateful) for text, hateful in posts]
     total: Counter[str] = Counter()

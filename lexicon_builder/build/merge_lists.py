@@ -63,7 +63,7 @@ def merged_and_counted(listed: Iterable[Entry], train: Sequence[Example]) -> lis
     for example, hits in zip(train, Matcher(entries).hits([example.text for example in train]), strict=True):
         terms = {hit.term for hit in hits}
         total.update(terms)
-        if example.gold.score:
+        if example.gold.abusive:
             hateful.update(terms)
     return [replace(entry, hateful_count=hateful[entry.term], total_count=total[entry.term]) for entry in entries]
 

@@ -46,8 +46,8 @@ class Explainer(ViHateOff):
         tokens = super().targets(window, gold)
         if gold.spans is None and gold.score:
             in_hit = np.zeros(len(window), bool) if window.hit_ids is None else window.hit_ids > 0
-            tokens = np.where(in_hit, 1, UNMARKED_TOKEN) * window.visible
-            tokens[0] = 1
+            tokens = np.where(in_hit, 1, UNMARKED_TOKEN) * window.visible * gold.score
+            tokens[0] = gold.score
         kinds = [kind == gold.kind if gold.kind else np.nan for kind in KINDS]
         groups = [np.nan if gold.groups is None else group in gold.groups for group in GROUPS]
         return np.concatenate([tokens, kinds, groups]).astype(np.float32)

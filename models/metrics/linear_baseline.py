@@ -16,7 +16,7 @@ class LinearBaseline:
         spaced = sum(" " in example.text for example in train) > len(train) / 2  # Then a character is only a letter.
         ngrams = TfidfVectorizer(analyzer="char", ngram_range=(1, 4 if spaced else 2), sublinear_tf=True)
         self._pipeline = make_pipeline(ngrams, LogisticRegression(C=4, solver="liblinear"))
-        self._pipeline.fit([example.text for example in train], [bool(example.gold.score) for example in train])
+        self._pipeline.fit([example.text for example in train], [example.gold.abusive for example in train])
 
     def probabilities(self, examples: Sequence[Example]) -> Array:
         """Each post's probability of abuse."""

@@ -8,6 +8,7 @@ from uncloak.features.lang.languages import language
 from uncloak.features.matching.matcher import Matcher
 from uncloak.lexicon_builder.build.word_lists import GAZETTEER, gazetteer_entries
 from uncloak.models.recipes.schema import Recipe
+from uncloak.warehouse.datasets import second_opinions
 from uncloak.warehouse.datasets.corpora import CORPORA
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import file_sha256, fingerprint
@@ -19,12 +20,17 @@ def fingerprint_of(recipe: Recipe) -> str:
     """The fingerprint of all that this module reads beside the posts."""
     folder = language(recipe.lang).folder
     files = sorted([*folder.glob("frames/*.toml"), *folder.glob("slots.toml"), *folder.glob("gazetteer.tsv")])
+    files += [second_opinions.FILE] * recipe.mix.second_opinions
     uses_gazetteer = GAZETTEER in recipe.lexicon.lists
     return fingerprint(recipe.mix.weights, recipe.mix.generated, uses_gazetteer, list(map(file_sha256, files)))
 
 
 def mixed(examples: Sequence[Example], recipe: Recipe) -> list[Example]:
-    """The share of each source that its weight asks for, and the generated posts. The test split is the corpus's."""
+    """The share of each source that its weight asks for, and the generated posts. The test split is the corpus's.
+
+    A post with a second opinion is kept whatever the share, since its label is the surer for it.
+    """
+    reread = second_opinions.reconciled(examples) if recipe.mix.second_opinions else {}
 
     def is_kept(example: Example) -> bool:
         if example.split == "test":
@@ -32,7 +38,8 @@ def mixed(examples: Sequence[Example], recipe: Recipe) -> list[Example]:
         draw = int(text_key(example.text)[:8], 16) / 16**8  # The same for a post in every training.
         return draw < recipe.mix.weights.get(example.corpus, 1)
 
-    kept = list(filter(is_kept, examples))
+    examples = [reread.get(place, example) for place, example in enumerate(examples)]
+    kept = [example for place, example in enumerate(examples) if place in reread or is_kept(example)]
     if not recipe.mix.generated:
         return kept
     generator = post_generator(recipe.lang)

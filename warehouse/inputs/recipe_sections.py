@@ -11,6 +11,7 @@ class MixSettings:
     """The section `mix`: what a model for a real crawl learns from, beside its corpus. A benchmark has none."""
 
     weights: dict[str, float] = field(default_factory=dict)
+    second_opinions: bool = False
     generated: int = 0
     research: bool = False
     prevalence: float = 0.0

@@ -33,7 +33,11 @@ SPLITS = TableSpec(
         Column("split", TEXT, "`train`, `validation` or `test`."),
         Column("text_key", TEXT, "Fingerprint of the text without case and spacing; duplicates share it."),
         Column("text", TEXT, "The post."),
-        Column("score", pa.float64(), "1 if hateful or offensive, or for `reclaim` if reclaimed; else 0."),
+        Column(
+            "score",
+            pa.float64(),
+            "1 if hateful or offensive, or for `reclaim` if reclaimed; else 0. Between the two where labellers differ.",
+        ),
         *_GOLD,
         Column("bio", TEXT, "The author's biography, for `reclaim`.", nullable=True),
         Column("lang", TEXT, "The post's language, for `reclaim`.", nullable=True),
@@ -68,7 +72,11 @@ LEXICONS = TableSpec(
     (
         Column("lexicon_id", TEXT, "Fingerprint of the training posts, lists and settings; the file's name."),
         Column("term", TEXT, "The term, in NFKC and lower case."),
-        Column("form", TEXT, "`syllable` or `word` (from spans), `phrase`, `allowed`, or `everyday` (no disguise)."),
+        Column(
+            "form",
+            TEXT,
+            "`syllable` or `word` (from spans), `phrase`, `allowed`, `everyday` (no disguise), or `always_flag`.",
+        ),
         Column("lang", TEXT, "Language of the term."),
         Column("source", TEXT, "The corpora or lists that gave the term, joined by `+`."),
         Column("licence", TEXT, "The strictest licence among them."),
