@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "releases"
-RELEASES = ("0.1.0", "0.2.0", "0.3.1")
+RELEASES = ("0.1.0", "0.2.0", "0.3.1", "0.4.0")
 WRITTEN_AT = Path("/srv/uncloak")
 
 

@@ -59,7 +59,8 @@ def test_the_same_posts_stay_once_each(warehouse, old_home, release):
     assert len(stored(warehouse, "line", spec=REJECTS)) == 1
     assert not set(recorded(release)["forgotten"]) & {post_id for _, post_id, *_ in before}
     tweet = current(warehouse, TWEET)
-    assert (tweet["source"], tweet["thread"], tweet["parent"]) == ("Twitter Web App", *["1800000000000000001"] * 2)
+    source = "Twitter Web App" if release < "0.4" else "twitter"  # As that release read it.
+    assert (tweet["source"], tweet["thread"], tweet["parent"]) == (source, *["1800000000000000001"] * 2)
     assert tweet["author"] in ("902", "user2")
     assert tweet["url"].endswith(TWEET)
 
