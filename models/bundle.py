@@ -24,6 +24,7 @@ from uncloak.models.job import Lineage
 from uncloak.models.metrics.measures import Metrics
 from uncloak.models.recipes.load import recipe_from
 from uncloak.models.recipes.schema import Recipe
+from uncloak.models.scoring.blend import full_model
 from uncloak.models.scoring.cascade import Cascade, FastTier
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.thresholds import Thresholds
@@ -31,7 +32,7 @@ from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.fingerprint import file_sha256
 from uncloak.warehouse.storage.atomic import atomic
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """Each format only adds to the one before."""
 
 
@@ -154,7 +155,7 @@ class Bundle:
         return self.manifest.lineage.languages or [self.recipe.lang]
 
     def scorer(self, hardware: Hardware) -> Scorer:
-        """The full model, or the student if that is all there is."""
+        """The large network, or the student if that is all there is."""
         if self.is_student_alone:
             with safe_open(self._student, "pt") as file:
                 shape = file.get_slice("encoder.word_embeddings.weight").get_shape()
@@ -163,16 +164,26 @@ class Bundle:
         model = FAMILIES[self.recipe.family](self.recipe, Encoder.without_weights(self.folder))
         return self._load(model, self._weights, hardware)
 
-    def student(self, full: Scorer) -> Scorer:
-        """The fast tier's model, which shares the word embeddings of `full`."""
-        return self._load(student_of(full.model), self._student, full.hardware)
+    @property
+    def has_student(self) -> bool:
+        """Whether a student stands beside the large network."""
+        return self._student.exists() and self._weights.exists()
+
+    def student(self, large: Scorer) -> Scorer:
+        """The fast tier's model, which shares the word embeddings of `large`."""
+        return self._load(student_of(large.model), self._student, large.hardware)
+
+    def student_weights(self) -> dict[str, torch.Tensor]:
+        """The student's weights as they were trained, to go on from."""
+        return load_file(self._student)
 
     def cascade(self, hardware: Hardware, fast_tier: bool = True) -> Cascade:
         """The full model, behind its fast tier if it has one and that is wanted."""
-        full, tier = self.scorer(hardware), self.manifest.fast_tier
-        if not (fast_tier and tier):
-            return Cascade(full, self.manifest.thresholds)
-        return Cascade(full, self.manifest.thresholds, (self.student(full), tier))
+        large, tier = self.scorer(hardware), self.manifest.fast_tier if fast_tier else None
+        if not self.has_student:
+            return Cascade(large, self.manifest.thresholds)
+        student = self.student(large)
+        return Cascade(full_model(large, student), self.manifest.thresholds, tier and (student, tier))
 
     def _load(self, model: Family, path: Path, hardware: Hardware) -> Scorer:
         try:

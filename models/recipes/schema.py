@@ -114,10 +114,15 @@ class FastSettings:
 
     epochs: int = 0
     rate: float = 2e-3
+    blend: float = 0.0
     splices: int = 3
     clauses: int = 0
     crawl: int = 50_000
     fewest_validation_posts: int = 500
+
+    def __post_init__(self) -> None:
+        if self.blend >= 1:
+            raise UncloakError("fast.blend is the student's share of the full model, so it must be below 1.")
 
 
 @dataclass(frozen=True)
@@ -164,6 +169,8 @@ class Recipe:
         at_gates = self.features.glyphs and not self.glyphs_at_input
         if (self.features.pinyin or self.features.english or at_gates) and self.family == "explainer":
             raise UncloakError("features.pinyin, glyphs and english feed PGLHate's gates. Start from zh-hate-tuned.")
+        if self.fast.blend and self.family == "slaf":
+            raise UncloakError("fast.blend cannot average quadruples.")
         if self.reclaims:
             self._check_dual()
         elif self.features.bio or any(stage.objective != "task" for stage in self.stages):

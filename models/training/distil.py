@@ -1,7 +1,7 @@
 """Trains the fast tier's student on what the full model says, and finds how far it can be trusted."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from random import Random
@@ -17,9 +17,9 @@ from uncloak.models.scoring.cascade import FastTier
 from uncloak.models.scoring.scorer import Margins, Scorer
 from uncloak.models.thresholds import Thresholds
 from uncloak.models.training.loop import Trainer
-from uncloak.models.training.samples import Samples
+from uncloak.models.training.samples import Sample, Samples
 from uncloak.models.training.swap_terms import TermSwapper
-from uncloak.warehouse.records import Annotation, Array, Example, Output
+from uncloak.warehouse.records import GENERATED, Annotation, Array, Example, ExtraText, Output
 
 log = logging.getLogger(__name__)
 
@@ -43,23 +43,50 @@ def unlabelled_splits(job: Job) -> tuple[Dataset, Dataset]:
     return texts.where(lambda p: p.example.text not in held_out), texts.where(lambda p: p.example.text in held_out)
 
 
-def distil(job: Job, teacher: Scorer, thresholds: Thresholds) -> Family:
-    """Train a student on the teacher's outputs for the training posts, their copies and the unlabelled texts."""
-    texts = job.dataset("train") + job.copies("train") + unlabelled_splits(job)[0]
-    log.info("Distilling the fast tier from %d texts", len(texts.examples))
-    features = texts.features
-    if swapper := TermSwapper.of(job.recipe, job.dataset("train")):
-        chance = Random(job.recipe.train.seed)
-        features = replace(features, posts=[[swapper(window, chance) for window in post] for post in features.posts])
-    posts = []
-    for text, windows, evidence in zip(texts.texts, features.posts, teacher.evidence(features), strict=True):
-        said = zip(windows, evidence, strict=True)
-        posts.append([[(window, teacher.model.imitation(text, window, e, thresholds.item)) for window, e in said]])
+def distil(
+    job: Job, teacher: Scorer, thresholds: Thresholds, start: Mapping[str, torch.Tensor] | None = None
+) -> Family:
+    """Train a student on the teacher's outputs for the training posts, their copies and the unlabelled texts.
+
+    Generated posts keep their labels, which are exact and cost nothing: the teacher's pass is the slow part.
+    """
     torch.manual_seed(job.recipe.train.seed)
     student = student_of(teacher.model).to(teacher.hardware.device)
+    if start:
+        student.load_state_dict(start)
+    swapper, chance = TermSwapper.of(job.recipe, job.dataset("train")), Random(job.recipe.train.seed)
+    train, copies, unlabelled = (
+        _swapped(texts, swapper, chance)
+        for texts in (job.dataset("train"), job.copies("train"), unlabelled_splits(job)[0])
+    )
+    generated = Samples.from_gold(student, train.where(_is_generated), copies.where(_is_generated))
+    real = (train + copies + unlabelled).where(lambda post: not _is_generated(post))
+    log.info("Distilling the fast tier from %d texts and %d generated posts", len(real.posts), len(generated.posts))
+    samples = replace(generated, posts=[*generated.posts, *_taught(real, teacher, thresholds)], swapper=None)
     trainer = Trainer(student, teacher.hardware, job.checkpoints)
-    trainer.fit("fast", student.recipe.stages[0], Samples(posts, features.glyphs), job.dataset("validation"))
+    trainer.fit("fast", student.recipe.stages[0], samples, job.dataset("validation"))
     return student
+
+
+def _is_generated(post: ExtraText) -> bool:
+    return post.example.corpus == GENERATED
+
+
+def _swapped(texts: Dataset, swapper: TermSwapper | None, chance: Random) -> Dataset:
+    """Terms are swapped once and not in each epoch, since the teacher must judge what the student is shown."""
+    if not swapper:
+        return texts
+    swapped = [[swapper(window, chance) for window in post] for post in texts.features.posts]
+    return Dataset(texts.posts, replace(texts.features, posts=swapped))
+
+
+def _taught(texts: Dataset, teacher: Scorer, thresholds: Thresholds) -> Iterator[list[list[Sample]]]:
+    """Each text as a post of `Samples`, with the teacher's outputs as its targets."""
+    for text, windows, evidence in zip(
+        texts.texts, texts.features.posts, teacher.evidence(texts.features), strict=True
+    ):
+        said = zip(windows, evidence, strict=True)
+        yield [[(window, teacher.model.imitation(text, window, found, thresholds.item)) for window, found in said]]
 
 
 @dataclass(frozen=True)
@@ -113,15 +140,15 @@ def _all_is_safe(name: str, figures: Metrics) -> bool:
 
 
 def choose_margins(
-    teacher: Scorer, student: Scorer, thresholds: Thresholds, datasets: dict[str, Dataset]
+    full_model: Scorer, student: Scorer, thresholds: Thresholds, datasets: dict[str, Dataset]
 ) -> tuple[FastTier | None, Metrics]:
     """The narrowest margins that keep the promise on all `datasets`, with their figures. None if it does not pay."""
     trials = {}
     for name, posts in datasets.items():
         if posts.examples:
-            full = teacher(posts.texts, posts.features, thresholds)
+            full = full_model(posts.texts, posts.features, thresholds)
             fast, margins_of_fast = student.with_margins(posts.texts, posts.features, thresholds)
-            trials[name] = Trial(teacher.model.recipe.output, thresholds, posts.examples, full, fast, margins_of_fast)
+            trials[name] = Trial(student.model.recipe.output, thresholds, posts.examples, full, fast, margins_of_fast)
     margins = np.concatenate([trial.margins for trial in trials.values()])
 
     def narrowest(tier: FastTier, names: Sequence[str], found: Array, safe: Callable[[str, Metrics], bool]) -> FastTier:

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.job import Job
 from uncloak.models.metrics.measures import Metrics, measure
 from uncloak.models.metrics.robustness import robustness_table
+from uncloak.models.scoring.blend import full_model
 from uncloak.models.scoring.cascade import Cascade
 from uncloak.models.scoring.scorer import Scorer
 from uncloak.models.training.distil import choose_margins, distil, unlabelled_splits
@@ -52,7 +53,7 @@ def train(
         full, validation = bundle.scorer(hardware), job.dataset("validation")
         cascade, tier_figures = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
         if recipe.wants_fast_tier(len(validation.examples)):
-            cascade, tier_figures = _with_fast_tier(cascade, job, bundle)
+            cascade, tier_figures = with_fast_tier(cascade, job, bundle)
         fast = cascade.fast and cascade.fast[1]
         manifest = Manifest(
             cascade.thresholds, baseline, curve, str(full.hardware), job.lineage, bundle.checksums(), fast, tier_figures
@@ -92,24 +93,25 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
     return curve, baseline
 
 
-def _with_fast_tier(cascade: Cascade, job: Job, bundle: Bundle) -> tuple[Cascade, Metrics]:
-    bundle.save_student(distil(job, cascade.full, cascade.thresholds))
-    student = bundle.student(cascade.full)
-    datasets = {
-        "clean": job.dataset("validation"),
-        "disguised": job.copies("validation"),
-        "unlabelled": unlabelled_splits(job)[1],
-    }
-    tier, figures = choose_margins(cascade.full, student, cascade.thresholds, datasets)
+def with_fast_tier(
+    large: Cascade, job: Job, bundle: Bundle, start: Mapping[str, torch.Tensor] | None = None
+) -> tuple[Cascade, Metrics]:
+    """Distil a student of the large network into `bundle`, from the weights `start` if given, and find its limits."""
+    bundle.save_student(distil(job, large.full, large.thresholds, start))
+    student, validation = bundle.student(large.full), job.dataset("validation")
+    full, thresholds = full_model(large.full, student), large.thresholds
+    if job.recipe.fast.blend:
+        thresholds, _ = validate(full, validation.examples, validation.features)
+    datasets = {"clean": validation, "disguised": job.copies("validation"), "unlabelled": unlabelled_splits(job)[1]}
+    tier, figures = choose_margins(full, student, thresholds, datasets)
     log.info(
         "The fast tier is %s: it can decide %.0f%% of validation posts",
         "on" if tier else "off",
         figures["clean_decided"],
     )
-    if not tier:
+    if not tier and not job.recipe.fast.blend:
         bundle.drop_student()
-        return cascade, figures
-    return replace(cascade, fast=(student, tier)), figures
+    return Cascade(full, thresholds, tier and (student, tier)), figures
 
 
 def with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:

@@ -12,7 +12,9 @@ from uncloak.warehouse.inputs.recipe_sections import MixSettings
 from uncloak.warehouse.inputs.windows import Features
 from uncloak.warehouse.records import Annotation, Array, Example
 
-_GRID = sorted((step / 20 for step in range(2, 19)), key=lambda threshold: abs(threshold - 0.5))
+_GRID = [step / 20 for step in range(2, 19)]
+_FINE_GRID = [step / 100 for step in range(5, 91)]
+"""On a crawl, one step of the coarse grid can move a tenth of the flags."""
 BINS = 10
 
 
@@ -56,12 +58,12 @@ def post_thresholds(probabilities: Array, gold: Array, mix: MixSettings) -> Thre
         right, wrong = prevalence * flagged[gold].mean(), (1 - prevalence) * flagged[~gold].mean()
         return (1 + recall_weight) * right / (recall_weight * prevalence + right + wrong)  # F-beta on that crawl.
 
-    return replace(calibration, post=best_threshold(quality))
+    return replace(calibration, post=best_threshold(quality, _FINE_GRID if for_a_crawl else _GRID))
 
 
-def best_threshold(quality: Callable[[float], float]) -> float:
+def best_threshold(quality: Callable[[float], float], grid: Sequence[float] = _GRID) -> float:
     """The threshold of the highest quality. A tie goes to the one nearest 0.5."""
-    return max(_GRID, key=quality)
+    return max(sorted(grid, key=lambda threshold: abs(threshold - 0.5)), key=quality)
 
 
 def platt(logits: Array, gold: Array) -> tuple[float, float]:

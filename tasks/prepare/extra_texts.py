@@ -12,9 +12,10 @@ from uncloak.tasks.prepare.lexicon import shapes_for
 from uncloak.tasks.prepare.split import in_split
 from uncloak.tasks.request import Plan
 from uncloak.tasks.step import step
+from uncloak.warehouse.datasets.corpora import CORPORA, load_corpus
 from uncloak.warehouse.datasets.toxicloak import toxicloak_copies
 from uncloak.warehouse.inputs.examples import extra_text_table, read_examples, read_lexicon, text_key
-from uncloak.warehouse.records import Example, ExtraText
+from uncloak.warehouse.records import GENERATED, Example, ExtraText
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Ref, Warehouse
 from uncloak.warehouse.tables.crawl import POSTS
@@ -53,10 +54,20 @@ def unlabelled_texts(
     sample = short.bottom_k(recipe.fast.crawl, by="input_hash").unique().sort("input_hash").collect()["text"]
     held_out_copies = [copy.example for copy in copies if copy.example.split != "train"]
     labelled = {text_key(post.text) for post in (*examples, *held_out_copies)}
-    train = in_split(examples, "train")
-    cut = sorted({clause for example in train for clause in clauses(example.text)}, key=text_key)
+    size = len(in_split(examples, "train"))
     return [
         *extra_texts.unlabelled([text for text in sample if text_key(text) not in labelled], "crawl"),
-        *extra_texts.unlabelled(cut[: recipe.fast.clauses * len(train)], "clause"),
-        *extra_texts.splices(examples, copies, recipe.fast.splices * len(train)),
+        *real_clauses(examples, recipe.fast.clauses * size, settings),
+        *extra_texts.splices(examples, copies, recipe.fast.splices * size),
     ]
+
+
+def real_clauses(examples: Sequence[Example], count: int, settings: Settings) -> list[ExtraText]:
+    """Up to `count` clauses of real training posts, also of the corpora's posts that the mix left out."""
+    posts = [example for example in in_split(examples, "train") if example.corpus != GENERATED]
+    for corpus in sorted({post.corpus for post in posts} & CORPORA.keys()) if count else ():
+        posts += [post for post in load_corpus(corpus, settings) if post.split in (None, "train")]
+    held_out = {text_key(example.text) for example in examples if example.split != "train"}
+    found = {clause for post in posts if text_key(post.text) not in held_out for clause in clauses(post.text)}
+    keyed = sorted((text_key(clause), clause) for clause in found)  # Keys are hashes: a fixed, random order.
+    return list(extra_texts.unlabelled([clause for key, clause in keyed if key not in held_out][:count], "clause"))

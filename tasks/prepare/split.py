@@ -28,7 +28,7 @@ from uncloak.warehouse.tables.training import SPLITS
 
 log = logging.getLogger(__name__)
 
-SPLIT_VERSION = 2
+SPLIT_VERSION = 3
 """Raise it when the step would give another result for the same inputs."""
 
 
@@ -45,7 +45,7 @@ def split_posts(plan: Plan, settings: Settings) -> Ref:
 
     def build() -> pa.Table:
         earlier = warehouse.scan(SPLITS).filter(pl.col("series") == series).select("text_key", "split").collect()
-        placed = assign_splits(examples, recipe.split, dict(earlier.iter_rows()))
+        placed = assign_splits(examples, recipe.split, dict(earlier.iter_rows()), plan.mixed_in)
         if len({example.gold.score for example in in_split(placed, "train")}) < 2:
             raise UncloakError("The training posts are all hateful or all harmless. A model needs some of each.")
         if len(placed) < len(examples):

@@ -24,9 +24,10 @@ from uncloak.models.families.registry import student_recipe
 from uncloak.models.job import Job
 from uncloak.models.recipes.schema import Recipe
 from uncloak.tasks.built_in import NAMES
+from uncloak.tasks.prepare.extra_texts import real_clauses
 from uncloak.tasks.prepare.features import CHUNK_POSTS, feature_table
 from uncloak.tasks.prepare.mix import post_generator
-from uncloak.tasks.prepare.split import in_split, labelled_posts, stored_split
+from uncloak.tasks.prepare.split import in_split, stored_split
 from uncloak.tasks.request import Request
 from uncloak.warehouse.datasets.corpora import CORPORA
 from uncloak.warehouse.errors import UncloakError
@@ -50,7 +51,7 @@ def write_student_job(
     recipe = _recipe(teacher.recipe, epochs)
     full = Featurizer.load(teacher.recipe.features, teacher.featurizer)
     lexicon = _lexicon(teacher, in_split(examples, "train"))
-    texts = _unlabelled(examples, recipe, unlabelled, settings)
+    texts = _unlabelled(examples, unlabelled, settings)
     examples += _generated(examples, recipe.lang, generated)
     # The copies are not stored in the bundle, so they may have the split characters of the teacher's outside table.
     copies = list(extra_texts.disguised_copies(examples, lexicon, full.tables.shapes, recipe.lang, recipe.disguise))
@@ -124,22 +125,17 @@ def _lexicon(teacher: Bundle, train: Sequence[Example]) -> list[Entry]:
 def _generated(examples: Sequence[Example], lang: str, count: int) -> list[Example]:
     """Posts that the teacher has not seen, from the frames of the training split."""
     harmless = [example for example in in_split(examples, "train") if not example.gold.score]
-    real_clauses = [clause for example in harmless if example.corpus != GENERATED for clause in clauses(example.text)]
+    joined = [clause for example in harmless if example.corpus != GENERATED for clause in clauses(example.text)]
     known = {text_key(example.text) for example in examples}
-    posts = {text_key(post.text): post for post in post_generator(lang).posts(count, "train", real_clauses, "student")}
+    posts = {text_key(post.text): post for post in post_generator(lang).posts(count, "train", joined, "student")}
     return [post for key, post in posts.items() if key not in known]
 
 
-def _unlabelled(examples: Sequence[Example], recipe: Recipe, count: int, settings: Settings) -> list[ExtraText]:
-    """Clauses of the corpora's training posts, also of those that the mix left out. Splices make up the number."""
+def _unlabelled(examples: Sequence[Example], count: int, settings: Settings) -> list[ExtraText]:
+    """Clauses of the corpora's training posts. Splices make up the number."""
+    cut = real_clauses(examples, count, settings)
     real = [example for example in examples if example.corpus != GENERATED]
-    held_out = {text_key(example.text) for example in examples if example.split != "train"}
-    corpora = "+".join(sorted({example.corpus for example in real}))
-    posts = [post.text for post in labelled_posts(corpora, None, recipe, settings) if post.split in (None, "train")]
-    found = {clause for text in posts if text_key(text) not in held_out for clause in clauses(text)}
-    keyed = sorted((text_key(clause), clause) for clause in found)  # Keys are hashes: a fixed, random order.
-    cut = [clause for key, clause in keyed if key not in held_out][:count]
-    return [*extra_texts.unlabelled(cut, "clause"), *extra_texts.splices(real, (), count - len(cut))]
+    return [*cut, *extra_texts.splices(real, (), count - len(cut))]
 
 
 def _write_featurizer(

@@ -8,6 +8,7 @@ from random import Random
 from statistics import median
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pytest
 import torch
@@ -55,11 +56,20 @@ def test_the_student_decides_easy_posts_as_the_full_model_would(distilled):
     texts = [post["text"] for post in posts(200, 1)]
     both, full = (Predictor(bundle.folder, FP32, fast_tier).verdicts(texts).to_pydict() for fast_tier in (True, False))
     assert set(full["scored_by"]) == {"full"}
-    assert both["scored_by"].count("fast") > 80
+    assert both["scored_by"].count("fast") > 100
     assert sum(ours != theirs for ours, theirs in zip(both["flagged"], full["flagged"], strict=True)) <= 4
     assert both["lexicon_hits"] == full["lexicon_hits"]
     assert bundle.manifest.fast_tier_gate["disguised_flags_kept"] >= 98
     assert {"homophone", "emoji"} <= bundle.manifest.robustness["test"].keys()
+
+
+def test_the_full_model_is_the_mean_of_both_networks_with_or_without_the_tier(distilled):
+    job, bundle = distilled
+    features, large = job.dataset("validation").features, bundle.scorer(FP32)
+    scorers = large, bundle.student(large), bundle.cascade(FP32).full, bundle.cascade(FP32, fast_tier=False).full
+    of_large, of_student, *of_full = (np.array([logit(p[0][0]) for p in s.evidence(features)]) for s in scorers)
+    assert np.abs(of_large - of_student).max() > 0.1
+    np.testing.assert_allclose(of_full, [(of_large + of_student) / 2] * 2, atol=1e-2)
 
 
 @pytest.mark.parametrize("workload", [1, 40, 10**6])
@@ -113,9 +123,9 @@ def test_a_student_that_went_wrong_fails_the_audit_and_the_gate(distilled):
     student = cascade.fast[0]
     for parameter in student.model.dl4.parameters():
         parameter.neg_()
-    audit = replace(cascade, fast=(student, FastTier(0, 0, 0))).audit(side.texts, side.features)
-    assert not audit.passed
-    assert distil.choose_margins(cascade.full, student, cascade.thresholds, {"clean": side})[0] is None
+    full = bundle.cascade(FP32).full
+    assert not Cascade(full, cascade.thresholds, (student, FastTier(0, 0, 0))).audit(side.texts, side.features).passed
+    assert distil.choose_margins(full, student, cascade.thresholds, {"clean": side})[0] is None
 
 
 def test_the_audit_finds_a_few_lost_flags_among_many_harmless_posts():

@@ -29,12 +29,20 @@ def stratum(example: Example) -> dict[str, str]:
     return place
 
 
-def assign_splits(examples: Sequence[Example], settings: SplitSettings, earlier: Mapping[str, Split]) -> list[Example]:
-    """Give each post a split. Official splits stand, and `earlier` pins posts, by text key, to the split they had."""
+def assign_splits(
+    examples: Sequence[Example], settings: SplitSettings, earlier: Mapping[str, Split], mixed_in: Sequence[str] = ()
+) -> list[Example]:
+    """Give each post a split. Official splits stand, and `earlier` pins posts, by text key, to the split they had.
+
+    No test split is carved out of a corpus that is only `mixed_in`, since no model is tested on it.
+    """
     by_corpus: dict[str, list[Example]] = defaultdict(list)
     for example in examples:
         by_corpus[example.corpus].append(example)
-    placed = _without_leaks([e for corpus in by_corpus.values() for e in _complete(corpus, settings, earlier)])
+    placed, untested = list[Example](), replace(settings, test=0, folds=0, fold=0)
+    for name, posts in by_corpus.items():
+        placed += _complete(posts, untested if name in mixed_in else settings, earlier)
+    placed = _without_leaks(placed)
     for split in ("train", "validation"):
         if not any(example.split == split for example in placed):
             raise UncloakError(f"No distinct post is left for the {split} split. Add labelled posts.")
