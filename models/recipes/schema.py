@@ -83,6 +83,7 @@ class SLAFSettings:
     category_attention: bool = True
     multi_label: bool = True
     grid: Literal["paper", "pointer"] = "paper"
+    scaled: bool = True
 
 
 @dataclass(frozen=True)

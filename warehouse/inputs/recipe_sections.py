@@ -61,6 +61,7 @@ class FeatureSettings:
     mask: Literal["none", "binary", "graded"] = "none"
     mask_own_labels: bool = False
     phrases: bool = False
+    substrings: bool = False
     pinyin: bool = False
     glyphs: bool = False
     english: bool = False
@@ -81,6 +82,8 @@ class FeatureSettings:
             raise UncloakError("features.window must be at least 8, and at least twice features.overlap.")
         if self.mask != "none" and self.unit == "token":
             raise UncloakError("features.mask needs features.unit to be syllable or word.")
+        if self.substrings and not self.phrases:
+            raise UncloakError("features.substrings needs features.phrases to be true.")
         if self.bio and (self.mask != "none" or self.phrases or self.pinyin or self.glyphs or self.hearing):
             raise UncloakError("features.bio cannot be combined with mask, phrases, pinyin, glyphs or hearing.")
 
