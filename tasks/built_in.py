@@ -6,7 +6,7 @@ from uncloak import models
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import variable
 
-NAMES = {"zh": "zh-hate", "vi": "vi-spans"}
+NAMES = {"zh": "zh-hate", "vi": "vi-spans", "en": "en-hate"}
 """The name of each language's built-in model, which is also that of the recipe that it was distilled from."""
 IN_PACKAGE = Path(models.__file__).with_name("built_in")
 

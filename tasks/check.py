@@ -68,8 +68,6 @@ def _deciding_models(lang: str, champions: Folders) -> list[Model]:
     if readers:
         return [model for model in readers if model.bundle.recipe.output != "quads"] or readers
     folder = built_in_folders().get(lang)
-    if not folder and lang in NAMES:
-        raise UncloakError(f"There is no champion and no built-in model for {lang}. Run: uncloak train {NAMES[lang]}")
     return [Model(NAMES[lang], None, Bundle(folder))] if folder else []
 
 

@@ -22,7 +22,7 @@ JOINED, WITH_ENDING = 0.4, 0.15
 """The chances that a frame is joined to a harmless clause, and that it gets one of the endings."""
 
 _SLOT = re.compile(r"\{([^{}]*)\}")
-_TERM_SLOT = re.compile(r"\{(noun|adjective|phrase|filler|slur)\}")
+_TERM_SLOT = re.compile(r"\{(nouns?|adjective|phrase|filler|slurs?)\}")
 _MARK = re.compile("[⟦⟧]")
 _CLAUSE_END = re.compile(r"[，。！？；,.!?;\n]+")
 
@@ -53,6 +53,7 @@ class PostGenerator:
         ]
         fillers = tomllib.loads((folder / "slots.toml").read_text("utf-8"))
         self._separators: list[str] = fillers["separators"]
+        self._corrections: list[list[str]] = fillers.get("corrections", [])
         self._slots: dict[str, list[str]] = fillers["slots"]
         self.group_names = [(name, group) for group, names in fillers["groups"].items() for name in names]
         """Neutral names, each with its group."""
@@ -100,6 +101,8 @@ class PostGenerator:
             return f"⟦{term.term}⟧"
 
         text = " ".join(_SLOT.sub(fill, frame.text).split())
+        for pattern, replacement in self._corrections:
+            text = re.sub(pattern, replacement, text)
         gravest = next((kind for kind in KINDS if kind in kinds), HARMLESS)
         return text, gravest, tuple(group for group in GROUPS if group in groups)
 

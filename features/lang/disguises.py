@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from random import Random
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from uncloak.features.lang.zh.shapes import Shapes
-from uncloak.features.text.letters import CONFUSABLES, LEET
+from uncloak.features.text.letters import CONFUSABLES, LEET, without_accents
 
 Pieces = Sequence[str]
+Key = TypeVar("Key")
+Value = TypeVar("Value")
 
 
 class DisguiseKind(NamedTuple):
@@ -21,7 +23,7 @@ class DisguiseKind(NamedTuple):
     """Each post draws from this range the chance that a word is rewritten."""
 
 
-def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+def grouped(pairs: Iterable[tuple[Key, Value]]) -> dict[Key, list[Value]]:
     """The values of each key, in order."""
     groups = defaultdict(list)
     for key, value in pairs:
@@ -32,6 +34,12 @@ def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
 def swap(word: str, chance: Random, table: Mapping[str, Sequence[str]]) -> Pieces:
     """A word with most of the characters that `table` has others for replaced."""
     return [chance.choice(table[c]) if c in table and (len(word) == 1 or chance.random() < 0.7) else c for c in word]
+
+
+def stretched(word: str, chance: Random, _: Shapes) -> Pieces:
+    """A word with one letter repeated, most often the last."""
+    place = chance.choice((len(word) - 1, chance.randrange(len(word))))
+    return [c + without_accents(c) * chance.randint(1, 5) if at == place else c for at, c in enumerate(word)]
 
 
 def _between(marks: str) -> Callable[[str, Random, Shapes], Pieces]:

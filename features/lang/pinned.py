@@ -7,13 +7,15 @@ from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Self
 
+from uncloak.features.lang.languages import language
+from uncloak.features.lang.record import Language
 from uncloak.features.lang.zh.tables import CURRENT, INSTALLED, ChineseTables, pack, unpack
 from uncloak.features.text.markup import Markup, current_markup
 from uncloak.warehouse.errors import UncloakError
 
 log = logging.getLogger(__name__)
 
-VERSION = 3
+VERSION = 4
 """The featurizer's version, which is also part of the fingerprint of stored features.
 
 Raise it when the same post and tables would give other features, and keep what the earlier versions did.
@@ -45,12 +47,17 @@ class Pinned:
                 log.warning(
                     "This model has no text tables of its own. To score as it did, install %s", " ".join(others)
                 )
-            return cls.current() if markup else cls(2, Markup(None), CURRENT)
+            return cls(3, current_markup(), CURRENT) if markup else cls(2, Markup(None), CURRENT)
         about = unpack(_file(folder, "featurizer").read_bytes())
         if about["version"] > VERSION:
             raise UncloakError("This model reads text in a way that came with a later release. Upgrade uncloak.")
         packed = {name: _file(folder, name).read_bytes() for name in INSTALLED if _file(folder, name).exists()}
         return cls(about["version"], Markup(about["markup"]), ChineseTables(packed))
+
+    def language(self, code: str) -> Language:
+        """A language's record, as this version knew it."""
+        record = language(code)
+        return record if self.version >= record.since else Language(code, record.folder)
 
     def save(self, folder: Path, needed: Iterable[str]) -> None:
         """Write the version, the markup rules and the `needed` Chinese tables."""

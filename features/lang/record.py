@@ -32,6 +32,8 @@ class Language:
     code: str
     folder: Path
     """Where its word lists and identity probes are. Each file is optional."""
+    since: int = 0
+    """The featurizer's version that brought its rules for matching. Earlier models keep the defaults."""
 
     # Detection
     evidence: Callable[[str], Evidence] = lambda text: Evidence.NONE
@@ -40,16 +42,21 @@ class Language:
     """A quick path: a post that matches this whole is in the language."""
     romanized: Callable[[str], Iterable[str]] = lambda term: ()
     """How a listed term is typed in plain Latin letters."""
+    lends_terms: bool = False
+    """Whether posts in other languages use its terms, which are then only faint evidence."""
 
     words: Callable[[str], list[str]] = regex.compile(r"[\p{L}\p{M}\p{N}]+|.", regex.DOTALL).findall
     """The segmenter. Its words and what lies between them add up to the text."""
     plural: Callable[[str], str] | None = None
+    """A term's plural, which is a hit of that term."""
 
     # Disguises
     disguises: Mapping[str, DisguiseKind] = field(default_factory=dict)
     """The kinds that training generates, beside those of all languages."""
     spellings: Callable[[str], Iterable[tuple[str, str]]] = lambda term: ()
     """Further spellings under which the matcher looks for a term, each with the name of its disguise."""
+    masks_letters: bool = False
+    """Whether its writers put a sign in place of each of several letters, as in f**k."""
     shapes: Callable[[Mapping[str, Sequence[Sequence[str]]]], Shapes] = lambda parts: NO_SHAPES
     """Its look-alike and split characters, given the parts of each."""
 

@@ -9,7 +9,7 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
 from uncloak.features.lang.en.language import EVERYDAY_SPELLING, LENT_INSULTS
 from uncloak.features.lang.gazetteer import read_gazetteer
-from uncloak.features.lang.languages import LANGUAGES
+from uncloak.features.lang.languages import LANGUAGES, language
 from uncloak.features.lang.record import Evidence, Language
 from uncloak.features.text.letters import normal_form
 from uncloak.features.text.markup import current_markup
@@ -45,9 +45,9 @@ def route(text: str, tag: str | None, assumed: str | None = None) -> str:
     A tag of one of our languages stands unless the text plainly says otherwise. Any other tag stands only if the text
     is in none of ours, and yields to the `assumed` language if the text's own cannot be told.
     """
-    for language in LANGUAGES.values():
-        if language.obvious and language.obvious.fullmatch(text):
-            return language.code
+    for record in LANGUAGES.values():
+        if record.obvious and record.obvious.fullmatch(text):
+            return record.code
     found, evidence = _detect(text, tag)
     if not tag or _NO_LANGUAGE.fullmatch(tag):
         return found
@@ -75,29 +75,40 @@ def _detect(text: str, tag: str | None) -> tuple[str, Evidence]:
 def _language_of(text: str, tag: str | None) -> tuple[str, Evidence]:
     text = _INVISIBLE_OR_BETWEEN_LETTERS.sub("", normal_form("NFKC", text[:CHARACTERS_READ]).lower())
     best, strongest = UNDETERMINED, Evidence.NONE
-    for language in LANGUAGES.values():
-        if (evidence := language.evidence(text)) == Evidence.PLAIN:
-            return language.code, evidence
+    for record in LANGUAGES.values():
+        if (evidence := record.evidence(text)) == Evidence.PLAIN:
+            return record.code, evidence
         if evidence > strongest:
-            best, strongest = language.code, evidence
+            best, strongest = record.code, evidence
 
     words = [word for word in _LATIN_WORD.findall(text) if not word.isdigit()]
     if not words or (not text.isascii() and len(_OTHER_SCRIPT.findall(text)) > 2 * len(words)):
         return next((code for code, script in _SCRIPTS.items() if script.search(text)), UNDETERMINED), Evidence.NONE
     if len(words) <= SHORT_POST:
-        code, evidence = _listed_terms(words)
-        best, strongest = (code, evidence) if evidence > strongest else (best, strongest)
+        code, evidence = _listed_terms(words, lent=False)
+        if evidence > strongest or (evidence and language(best).lends_terms):
+            best, strongest = code, evidence
     if strongest == Evidence.PLAIN or (strongest == Evidence.LIKELY and tag not in LATIN_LANGUAGES):
         return best, strongest
     guess, confidence = _identifier().classify(text)
     if guess == tag or (confidence >= CONFIDENT and strongest < Evidence.LIKELY):
         return guess, Evidence.LIKELY
-    return best, strongest
+    if strongest or tag:
+        return best, strongest
+    # Nothing speaks for any language. A doubtful reading is better than none, which would leave the post unscored.
+    code, evidence = _listed_terms(words[:SHORT_POST], lent=True)
+    if evidence:
+        return code, Evidence.FAINT
+    return (guess, Evidence.FAINT) if guess == "en" and len(words) > 1 else (UNDETERMINED, Evidence.NONE)
 
 
-def _listed_terms(words: list[str]) -> tuple[str, Evidence]:
-    """The language of a short post's listed terms, such as `nmsl`. The evidence is plain if they are half of it."""
-    terms, keys = _latin_terms(*LANGUAGES.values()), list(map(_key, words))
+def _listed_terms(words: list[str], lent: bool) -> tuple[str, Evidence]:
+    """The language of a short post's listed terms, such as `nmsl`. The evidence is plain if they are half of it.
+
+    It looks either in the languages whose terms others borrow, or in the rest.
+    """
+    terms = _latin_terms(*(each for each in LANGUAGES.values() if each.lends_terms == lent))
+    keys = list(map(_key, words))
     code, covered = UNDETERMINED, set[int]()
     for first in range(len(keys)):
         key = ""
@@ -115,15 +126,16 @@ def _listed_terms(words: list[str]) -> tuple[str, Evidence]:
 
 @cache
 def _latin_terms(*languages: Language) -> dict[str, _LatinTerm]:
-    """The terms without an everyday sense, as listed and romanized, by their keys. English words are left out."""
+    """The terms as listed and romanized, by their keys. Those that could be another language's word are left out."""
     found: dict[str, _LatinTerm] = {}
-    for language in reversed(languages):
-        terms = [row.term for row in read_gazetteer(language.folder) if not row.everyday]
-        romanized = [spelling for term in terms for spelling in language.romanized(term)]
+    for record in reversed(languages):
+        rows = read_gazetteer(record.folder)
+        terms = [row.term for row in rows if record.lends_terms or not (row.everyday or row.term in LENT_INSULTS)]
+        romanized = [spelling for term in terms for spelling in record.romanized(term)]
         for spellings, listed in ((romanized, False), (terms, True)):
-            latin = [term.replace(" ", "") for term in spellings if term.isascii() and term not in LENT_INSULTS]
+            latin = [term.replace(" ", "") for term in spellings if term.isascii()]
             keys = [_key(word) for word in latin if not EVERYDAY_SPELLING.fullmatch(word)]
-            found |= {key: _LatinTerm(language.code, listed) for key in keys if len(key) > 2}
+            found |= {key: _LatinTerm(record.code, listed) for key in keys if len(key) > 2}
     return found
 
 

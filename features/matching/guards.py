@@ -38,8 +38,8 @@ _VIETNAMESE_ACCENT = regex.compile(r"đ|([a-z])([\u0300-\u0303\u0306\u0309\u031b
 class Guards:
     """The tests that a would-be disguise must pass. Their `text` is in NFKC and lower case."""
 
-    def __init__(self, speller: Speller, version: int) -> None:
-        self._chinese, self._shape, self._version = speller.chinese, speller.shape, version
+    def __init__(self, speller: Speller) -> None:
+        self._chinese, self._shape, self._version = speller.chinese, speller.shape, speller.pinned.version
 
     def by_shape(
         self, text: str, start: int, end: int, entry: Entry, spelling: str, disguise: str | None
@@ -55,7 +55,8 @@ class Guards:
             passes = bare == wanted and self._is_chinese_disguise(text, start, end, entry, disguise)
         else:
             passes = _same_word(found, bare, wanted, entry.term, entry.lang)
-            passes = passes and not _another_syllable(text, start, end, wanted, entry)
+            if language(entry.lang).drops_accents or self._version < 4:
+                passes = passes and not _another_syllable(text, start, end, wanted, entry)
         return (disguise or self._difference(found, bare, entry.term)) if passes else None
 
     def by_sound(self, text: str, start: int, end: int, entry: Entry, disguise: str | None) -> str | None:

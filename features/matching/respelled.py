@@ -14,6 +14,7 @@ from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.features.matching.exact import Match, inside_spelled_words
 from uncloak.features.matching.guards import Guards
+from uncloak.features.matching.masked import MaskMatcher
 from uncloak.features.matching.spellings import BREAK, Speller
 from uncloak.features.text.normalize import code_points, text_of
 from uncloak.warehouse.records import Array, Entry
@@ -57,13 +58,14 @@ class DisguiseMatcher:
     """A finder of terms that are not spelled as listed."""
 
     def __init__(self, lexicon: Sequence[Entry], shapes: Shapes, pinned: Pinned) -> None:
-        self._speller = speller = Speller(pinned.chinese)
-        self._guards = Guards(speller, pinned.version)
+        self._speller = speller = Speller(pinned)
+        self._guards = Guards(speller)
         entries = [e for e in lexicon if e.form == "phrase" or (e.form == "syllable" and worth_reporting(e))]
         entries = [entry for entry in entries if any(map(str.isalpha, entry.term))]
         self._everyday = {entry.term for entry in lexicon if entry.form == "everyday"} | {e.term for e in entries}
         # An everyday word that stands for a term is a disguise already. A disguise of it is one step too far.
         entries = [entry for entry in entries if not (entry.ambiguous and entry.spelling_of)]
+        self._masks = MaskMatcher([entry for entry in entries if pinned.language(entry.lang).masks_letters])
         self._shapes = _Patterns(
             (key, Pattern(entry, spelling, disguise))
             for entry in entries
@@ -95,7 +97,7 @@ class DisguiseMatcher:
                     earlier = found[post].get(key)
                     if name and (not earlier or (earlier.entry.spelling_of and not entry.spelling_of)):
                         found[post][key] = Match(*here[1:], entry, name)
-        return [list(matches.values()) for matches in found]
+        return [[*self._masks.matches(post), *others.values()] for post, others in zip(folded, found, strict=True)]
 
     def _by_shape(self, text: str, inside: Array) -> Candidates:
         shape, origins = self._speller.shape.origins(text)

@@ -6,9 +6,8 @@ from functools import cached_property
 import regex
 
 from uncloak.features.lang.disguises import grouped
-from uncloak.features.lang.languages import language
+from uncloak.features.lang.pinned import Pinned
 from uncloak.features.lang.zh.shapes import Shapes, everyday_characters
-from uncloak.features.lang.zh.tables import ChineseTables
 from uncloak.features.text.letters import HAN, LEET, plain_letter, without_accents
 from uncloak.features.text.normalize import Respelling
 from uncloak.warehouse.records import Entry
@@ -23,8 +22,8 @@ Spellings = Iterator[tuple[str, str | None]]
 class Speller:
     """The two respellings of posts, and the spellings of terms that meet them."""
 
-    def __init__(self, chinese: ChineseTables) -> None:
-        self.chinese = chinese
+    def __init__(self, pinned: Pinned) -> None:
+        self.pinned, self.chinese = pinned, pinned.chinese
         self.shape = Respelling(self._shape)
         """Letters without accents or styling, simplified characters and our table's emoji. All else drops out."""
         self.sound = Respelling(self._sound)
@@ -46,7 +45,7 @@ class Speller:
         if HAN.search(term) and not all(character.translate(self.shape) for character in term):
             return  # Without its symbol, such a term is an everyday word.
         yield term, None
-        yield from language(entry.lang).spellings(term)
+        yield from self.pinned.language(entry.lang).spellings(term)
         if not HAN.search(term):
             for vowel in regex.finditer("(?<=.)[aeiouy](?=.)", without_accents(term)):
                 yield f"{term[: vowel.start()]}*{term[vowel.end() :]}", "symbols"

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tokenizers import decoders
+from tokenizers import Regex, decoders, normalizers
 
+from uncloak.features.lang.en.plain import plain_character, plain_words
 from uncloak.features.lang.zh.tables import CURRENT, ChineseTables
 from uncloak.features.text.letters import plain_letter
 from uncloak.features.text.normalize import COMPOSED, LOWERED, Aligned, Respelling, code_points
@@ -30,12 +31,24 @@ class Tokenizer:
         with backbone_errors(backbone):
             self._inner: Any = PrunedTokenizer.find(Path(backbone)) or _pretrained(backbone)
         self._normalizer = LOWERED if settings.lowercase else COMPOSED
-        self._plain = {"letters": Respelling(plain_letter), "chinese": Respelling(plain_chinese)}.get(settings.plain)
+        plain = {"letters": plain_letter, "chinese": plain_chinese, "english": plain_character}.get(settings.plain)
+        self._plain = Respelling(plain) if plain else None
+        self._is_english = settings.plain == "english"
         self.specials: tuple[int, int] = self._inner.cls_token_id, self._inner.sep_token_id
         if None in self.specials:
             raise UncloakError(f"The tokenizer of {backbone} names no cls_token or no sep_token.")
         self.has_offsets: bool = self._inner.is_fast
+        if self._is_english and self._is_byte_level:
+            # Such a tokenizer has other tokens for a post's first word, and for each further space.
+            one_space = normalizers.Replace(Regex(r"\s+"), " ")
+            steps = [normalizers.Strip(), one_space, normalizers.Prepend(" ")]
+            self._inner.backend_tokenizer.normalizer = normalizers.Sequence(steps)
+            self._inner.backend_tokenizer.post_processor = None  # It would trim the first letter off the offsets.
         self._split = splitter(self._inner.backend_tokenizer) if self.has_offsets else None
+
+    @property
+    def _is_byte_level(self) -> bool:
+        return self.has_offsets and isinstance(self._inner.backend_tokenizer.decoder, decoders.ByteLevel)
 
     def save(self, folder: Path) -> None:
         """Write the backbone's tokenizer files."""
@@ -49,10 +62,11 @@ class Tokenizer:
 
     def vocabulary(self) -> list[str]:
         """Each token, by id."""
-        if self.has_offsets and isinstance((backend := self._inner.backend_tokenizer).decoder, decoders.ByteLevel):
+        if self._is_byte_level:
             # Its tokens are spelled in bytes: "á" as "Ã¡".
             ids = [[number] for number in range(len(self._inner))]
-            return [token.strip() for token in backend.decode_batch(ids, skip_special_tokens=False)]
+            tokens = self._inner.backend_tokenizer.decode_batch(ids, skip_special_tokens=False)
+            return [token.strip() for token in tokens]
         return [token or "" for token in self._inner.convert_ids_to_tokens(list(range(len(self._inner))))]
 
     def encode(self, texts: Sequence[str], units: Sequence[Sequence[Extent]] | None) -> TokenStream:
@@ -66,7 +80,9 @@ class Tokenizer:
 
     def _normalized(self, texts: Sequence[str]) -> list[Aligned]:
         aligned = list(map(self._normalizer.align, texts))
-        return aligned if self._plain is None else list(self._plain.after(aligned))
+        if self._plain is not None:
+            aligned = list(self._plain.after(aligned))
+        return list(map(plain_words, aligned)) if self._is_english else aligned
 
     def _unit_by_unit(self, text: str, units: Sequence[Extent]) -> Tokens:
         """PhoBERT's tokenizer reports no offsets, and expects the syllables of a word joined by underscores."""

@@ -12,7 +12,7 @@ from uncloak.models.metrics.outside import outside_metrics
 from uncloak.models.training.tune_thresholds import post_thresholds
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.prepare.split import in_split, stored_split, text_keys
-from uncloak.warehouse.datasets.outside import HALVES, SETS, halved, sample_of
+from uncloak.warehouse.datasets.outside import HALVES, SETS, TOXIC_SPANS, halved, sample_of
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.inputs.recipe_sections import MixSettings
@@ -39,7 +39,8 @@ def outside_suite(predictor: Predictor, settings: Settings) -> dict[str, Metrics
     for name, posts in outside_sets(bundle.recipe.lang, settings):
         for half in HALVES:
             unseen = [post for post in sample_of(half, posts) if text_key(post.text) not in trained]
-            figures |= {f"{prefix}{half}/{name}": measure(unseen) for prefix, measure in measures.items()}
+            usable = [""] if name == TOXIC_SPANS else measures  # The baseline marks no words.
+            figures |= {f"{prefix}{half}/{name}": measures[prefix](unseen) for prefix in usable}
     return figures
 
 

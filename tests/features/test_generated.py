@@ -11,7 +11,7 @@ from uncloak.features.text.normalize import term_of
 from uncloak.warehouse.records import GROUPS, KINDS
 
 
-@pytest.mark.parametrize(("lang", "fewest"), [("zh", 800), ("vi", 400)])
+@pytest.mark.parametrize(("lang", "fewest"), [("zh", 800), ("vi", 400), ("en", 400)])
 def test_a_gazetteer_describes_each_term(lang, fewest):
     terms = read_gazetteer(language(lang).folder)
     listed = {term.term for term in terms}
@@ -23,7 +23,7 @@ def test_a_gazetteer_describes_each_term(lang, fewest):
         assert term.spelling_of in {*listed, None} - {term.term}
 
 
-@pytest.mark.parametrize("lang", ["zh", "vi"])
+@pytest.mark.parametrize("lang", ["zh", "vi", "en"])
 def test_every_frame_gives_a_post_whose_spans_slice_its_text(lang):
     generator = PostGenerator(language(lang).folder)
     posts = list(generator.posts(6000, "train", ["a ⟦real⟧ clause"], "seed"))

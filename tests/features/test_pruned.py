@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tokenizers
 
 from support.backbones import TEXTS, modernbert
 from uncloak.features.channels.sound import SoundTable
@@ -35,7 +36,22 @@ def test_a_sound_table_for_fewer_tokens_hears_the_same():
     assert len(fewer.pairs) == 1
 
 
-def test_a_tokenizer_with_merges_is_refused(tmp_path):
+def test_byte_pairs_are_cut_as_before_and_any_other_text_is_still_spelled(tmp_path):
     modernbert(tmp_path)
-    with pytest.raises(UncloakError, match="WordPiece or Unigram"):
+    settings = FeatureSettings(plain="english")
+    full, texts = Tokenizer(tmp_path, settings), TEXTS[-12:]
+    before = full.encode(texts, None)
+    pruned, kept = prune(tmp_path, full.specials, before.ids, lambda word: False)
+    pruned.save_pretrained(tmp_path / "pruned")
+    small = Tokenizer(tmp_path / "pruned", settings)
+
+    after = small.encode(texts, None)
+    assert np.array_equal([kept[after.ids], after.starts, after.ends], [before.ids, before.starts, before.ends])
+    assert len(kept) < len(full.vocabulary()) / 2
+    others = kept[small.encode(["đồ 废物"], None).ids]
+    assert tokenizers.Tokenizer.from_file(str(tmp_path / "tokenizer.json")).decode(others.tolist()) == " đồ 废物"
+
+
+def test_a_tokenizer_without_offsets_is_refused(tmp_path):
+    with pytest.raises(UncloakError, match="can be pruned"):
         prune(tmp_path, (2, 3), np.arange(5), bool)

@@ -26,6 +26,8 @@ POSTS = {
         unicodedata.normalize("NFD", "đồ ngốc"),
         "hom nay troi dep qua",
         "vcl",
+        "fuck mày",
+        "you are vcl",
         "occho",
         "nguvl",
         "d.i.t.m.e",
@@ -34,11 +36,20 @@ POSTS = {
         "chữ 福 này nghĩa là gì vậy mọi người",
         "thôi đi <blockquote>you are all a bunch of useless idiots</blockquote>",
     ],
-    "en": ["The train to the coast is late again", "what the fuck is this shit", "this is so unfair (ノಠ益ಠ)ノ"],
+    "en": [
+        "The train to the coast is late again",
+        "what the fuck is this shit",
+        "this is so unfair (ノಠ益ಠ)ノ",
+        "bitch",
+        "total morons",
+        "kill them",
+        "Bob Dylan sucks.",
+    ],
+    "fr": ["Le train est encore en retard ce matin"],
     "es": ["Hoy hace muy buen tiempo en la ciudad"],
     "ja": ["今日はとても良い天気ですね", "大丈夫だよ", "駅前の店", "東京タワー", "本を読む"],
     "ko": ["오늘 날씨 좋다"],
-    "und": ["👍 123", "https://example.com/vl @ngu_99", "привет", "five", "bitch", "made"],
+    "und": ["👍 123", "https://example.com/vl @ngu_99", "привет", "five", "made"],
 }
 
 
@@ -60,6 +71,7 @@ def test_language(text, lang):
         ("👍", "zh", "zh"),
         ("ma che sei", "it", "it"),
         ("tu as un bon chat, mon ami", "fr", "fr"),
+        ("idiot", "de", "de"),
         ("สวัสดีครับ", "th", "th"),
     ],
 )

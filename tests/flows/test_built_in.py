@@ -124,7 +124,7 @@ def test_check_explains_a_flag_and_refuses_bad_input(built_in, uncloak):
     printed = uncloak("check", INSULT, "--lang", "Chinese")
     assert "flagged" in printed and "⟦" in printed and "insult" in printed and "廢物 is 废物 in disguise" in printed
     assert "language code" in uncloak("check", INSULT, "--lang", "中", fails=True)
-    assert "uncloak train vi-spans" in uncloak("check", "đồ ngu", fails=True)
+    assert package.check("đồ ngu")[0]["status"] == "unsupported_language"
     for texts, message in (([HARMLESS, None], "Text 2 is of type NoneType"), ("\udcff", "not valid Unicode")):
         with pytest.raises(UncloakError, match=message):
             package.check(texts)

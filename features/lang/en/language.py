@@ -4,7 +4,9 @@ from pathlib import Path
 
 import regex
 
-from uncloak.features.lang.record import Language
+from uncloak.features.lang.en.disguises import DISGUISES, spellings
+from uncloak.features.lang.en.words import COMMON_WORD, is_everyday, plural
+from uncloak.features.lang.record import Evidence, Language
 
 EVERYDAY_SPELLING = regex.compile(
     r"[a-z]|ok|tv|pc|pk|ps|vs|hr|it|ai|ip|id|qq|wx|pm|am|kg|km|cm|mm|ml|ct|cp|jk|dj|mv|cd|hk|tw|us|uk|jj|gg|hh+|yy|xx+"
@@ -17,11 +19,29 @@ EVERYDAY_SPELLING = regex.compile(
 LENT_INSULTS = frozenset(
     ("fuck", "fxxk", "shit", "wtf", "bitch", "easy girl", "nigger", "nigga", "chink", "delay no more", "parky", "barky")
 )
-"""English that other languages' gazetteers list. It says nothing of a post's language."""
+"""English that other languages' gazetteers list. It does not speak for those languages."""
+
+_WORD = regex.compile(r"\p{L}[\p{L}'’]*")
 
 
-def _plural(word: str) -> str:
-    return f"{word[:-1]}ies" if word.endswith("y") and word[-2:-1] not in "aeiou" else f"{word}s"
+def _evidence(text: str) -> Evidence:
+    """Never plain, since posts in every language borrow from English."""
+    words = _WORD.findall(text)
+    common = sum(COMMON_WORD.fullmatch(word) is not None for word in words)
+    if not common or 5 * common < len(words):
+        return Evidence.NONE
+    return Evidence.LIKELY if common > 1 and 3 * common >= len(words) else Evidence.FAINT
 
 
-ENGLISH = Language("en", Path(__file__).parent, plural=_plural)
+ENGLISH = Language(
+    "en",
+    Path(__file__).parent,
+    since=4,
+    evidence=_evidence,
+    lends_terms=True,
+    plural=plural,
+    disguises=DISGUISES,
+    spellings=spellings,
+    masks_letters=True,
+    is_everyday=is_everyday,
+)

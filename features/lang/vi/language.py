@@ -7,7 +7,7 @@ from random import Random
 
 import regex
 
-from uncloak.features.lang.disguises import DisguiseKind, Pieces
+from uncloak.features.lang.disguises import DisguiseKind, Pieces, stretched
 from uncloak.features.lang.record import Evidence, Language
 from uncloak.features.lang.vi.guards import SYLLABLE, is_everyday
 from uncloak.features.lang.vi.teencode import chat_spellings
@@ -64,11 +64,6 @@ def _teencode(word: str, chance: Random, _: Shapes) -> Pieces:
     return [chance.choice(chat_spellings(word.lower()) or [word]), *[""] * (len(word) - 1)]
 
 
-def _stretched(word: str, chance: Random, _: Shapes) -> Pieces:
-    place = chance.choice((len(word) - 1, chance.randrange(len(word))))
-    return [c + without_accents(c) * chance.randint(1, 5) if at == place else c for at, c in enumerate(word)]
-
-
 VIETNAMESE = Language(
     "vi",
     Path(__file__).parent,
@@ -77,7 +72,7 @@ VIETNAMESE = Language(
     disguises={
         "no_accents": DisguiseKind(lambda word, *_: list(map(without_accents, word)), 7, (1, 1)),
         "teencode": DisguiseKind(_teencode, 2),
-        "stretched": DisguiseKind(_stretched, 0.8),
+        "stretched": DisguiseKind(stretched, 0.8),
     },
     spellings=_spellings,
     is_everyday=is_everyday,
