@@ -92,6 +92,12 @@ class DualSettings:
 
     loss: Literal["weighted", "focal"] = "weighted"
     needs_proxy: bool = False
+    windows: Literal["mean", "first", "lowest"] = "mean"
+    lift: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.lift > 1:
+            raise UncloakError("dual.lift must be a score of at most 1, or 0 for a model that lifts no flag.")
 
 
 @dataclass(frozen=True)
@@ -190,7 +196,7 @@ class Recipe:
 
     @property
     def reclaims(self) -> bool:
-        """Whether a positive label means that a slur is reclaimed, and not that a post is hateful."""
+        """Whether a positive label means that a slur is not derogatory, and not that a post is hateful."""
         return self.family == "dual"
 
     @property
