@@ -1,0 +1,1 @@
+"""Alerts: short messages to the team about a failed night or a spike of hate."""
