@@ -10,10 +10,11 @@ from typing import Any
 
 import mlflow
 import pandas as pd
+import polars as pl
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 from mlflow.utils.time import get_current_time_millis
+from prefect.artifacts import create_link_artifact
 from prefect.runtime import flow_run
-from prefect.settings import get_current_settings
 
 from uncloak.models.bundle import Bundle, Manifest
 from uncloak.models.job import Lineage
@@ -22,7 +23,7 @@ from uncloak.models.recipes.schema import Recipe
 from uncloak.tasks.registry import plots
 from uncloak.tasks.registry.versions import Registry, Version, bundle_digest
 from uncloak.tasks.request import Request
-from uncloak.tasks.servers.environment import LOOPBACK, PREFECT_PORT
+from uncloak.tasks.servers import links
 from uncloak.tasks.serving import signature
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
 
@@ -31,7 +32,7 @@ _REQUIREMENTS = ("mlflow", "numpy", "pandas", "pyarrow", "torch", "transformers"
 
 @contextmanager
 def tracked_run(registry: Registry, name: str, memo: Path | None = None) -> Iterator[None]:
-    """An MLflow run, linked to the current flow run if there is one.
+    """An MLflow run, linked to and from the current flow run if there is one.
 
     The file `memo` keeps the run's id, so that a resumed training continues the same run.
     """
@@ -41,11 +42,10 @@ def tracked_run(registry: Registry, name: str, memo: Path | None = None) -> Iter
             memo.write_text(run.info.run_id)
         mlflow.set_tag("uncloak.version", installed("uncloak"))
         if flow_run.id:
-            # A temporary server has no UI, but `uncloak up` shows its runs later.
-            server = get_current_settings().ui_url or f"http://{LOOPBACK}:{PREFECT_PORT}"
-            url = f"{server}/runs/flow-run/{flow_run.id}"
+            url = links.flow_run(flow_run.id)
             mlflow.set_tags({"prefect.flow_run_id": flow_run.id, "prefect.flow_run_url": url})
             mlflow.set_tag("mlflow.note.content", f"[Prefect flow run]({url})")
+            create_link_artifact(links.mlflow_run(registry.settings, run.info), f"{name} in MLflow")
         yield
 
 
@@ -85,7 +85,7 @@ def log_curve(curve: Sequence[Metrics]) -> None:
 
 def log_lexicon(path: Path, fingerprint: str, terms: int) -> None:
     """Log a lexicon that was built without a training."""
-    mlflow.log_artifact(str(path), "lexicon")
+    _log_terms(path)
     mlflow.log_param("lexicon_fingerprint", fingerprint)
     mlflow.log_metric("lexicon_terms", terms)
 
@@ -105,7 +105,7 @@ def register(registry: Registry, bundle: Bundle, name: str, request: Request | N
     mlflow.log_metrics({f"threshold_{kind}": value for kind, value in asdict(manifest.thresholds).items()})
     mlflow.log_figure(plots.curves(manifest.curve, HEADLINE[recipe.output]), "plots/curves.png")
     _log_checks(manifest)
-    mlflow.log_artifact(str(FeaturizerFiles(bundle.featurizer).lexicon), "lexicon")
+    _log_terms(FeaturizerFiles(bundle.featurizer).lexicon)
     mlflow.log_artifact(str(bundle.splits), "split")
     mlflow.set_tag("hardware", manifest.hardware)
     logged = mlflow.pyfunc.log_model(
@@ -138,6 +138,13 @@ def log_cross_validation(recipe: Recipe, runs: Sequence[Manifest], summary: Mapp
     mlflow.log_params(dict(_flat(asdict(recipe))))
     _log_rows(summary, "{row}_{name}")
     mlflow.log_dict({"runs": [run.metrics for run in runs]}, "runs.json")
+
+
+def _log_terms(lexicon: Path) -> None:
+    """Log a lexicon's file, and its terms as a table that MLflow's UI can show."""
+    mlflow.log_artifact(str(lexicon), "lexicon")
+    terms = pl.read_parquet(lexicon, glob=False).with_columns(pl.col("categories").list.join(" "))
+    mlflow.log_table(terms.to_pandas(), "lexicon/terms.json")
 
 
 def _log_checks(manifest: Manifest) -> None:

@@ -58,12 +58,12 @@ class Registry:
     """The model registry: the home's embedded MLflow store, or the server at `MLFLOW_TRACKING_URI`."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self.client = open_store(settings)
 
     def experiment_id(self, name: str = EXPERIMENT) -> str:
         """The id of the experiment that uncloak's runs go to."""
-        return open_experiment(self.client, name, self._settings)
+        return open_experiment(self.client, name, self.settings)
 
     def check_artifact_store(self) -> None:
         """Fail if artifacts cannot be logged for want of a package. Call it before long work."""
@@ -92,7 +92,7 @@ class Registry:
 
     def champions(self) -> list[Version]:
         """The versions in production: those that `UNCLOAK_MODELS` names and that exist, each once."""
-        found = (self.find(model) for model in self._settings.models)
+        found = (self.find(model) for model in self.settings.models)
         return list({str(version): version for version in found if version}.values())
 
     def select(self, name: str | None) -> list[Version]:
@@ -141,7 +141,7 @@ class Registry:
     def _model_folder(self, source: str) -> Path:
         if is_local_uri(source, is_tracking_or_registry_uri=False):
             return Path(local_file_uri_to_path(source))
-        folder = self._settings.home.model_cache / fingerprint(source)
+        folder = self.settings.home.model_cache / fingerprint(source)
         if not folder.exists():
             check_client_library(source)
             with atomic(folder) as draft:
