@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from uncloak.warehouse.errors import UncloakError, unknown
 from uncloak.warehouse.home import Home
 
-PRODUCTION = "vi-spans,zh-hate,zh-quads,reclaim"
+PRODUCTION = "vi-spans,zh-hate,en-hate,zh-quads,reclaim"
 _SWITCH = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
 
 
@@ -32,6 +32,9 @@ class Settings:
     budget_minutes: float | None
     rescore_days: float | None
     retain_days: float | None
+    alerts: tuple[str, ...] = field(repr=False)
+    """The Apprise URLs that alerts go to. They hold passwords."""
+    alert_link: str | None
 
     @classmethod
     def from_env(cls) -> Self:
@@ -58,6 +61,8 @@ class Settings:
             budget_minutes=amount("BUDGET_MINUTES"),
             rescore_days=amount("RESCORE_DAYS"),
             retain_days=amount("RETAIN_DAYS"),
+            alerts=tuple(dict.fromkeys(variable("ALERTS").split())),
+            alert_link=variable("ALERT_LINK") or None,
         )
 
 

@@ -4,10 +4,12 @@ import os
 import signal
 import sys
 from contextlib import ExitStack
+from threading import Thread
 from urllib.request import urlopen
 
 from filelock import Timeout
 
+from uncloak.tasks.alerts.outbox import Outbox
 from uncloak.tasks.servers.environment import configure, port_is_open
 from uncloak.tasks.servers.presence import ServerRecord
 from uncloak.tasks.servers.process import PARENT
@@ -20,6 +22,7 @@ from uncloak.warehouse.settings import Settings
 def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
     """Serve until interrupted. A team's own server is used instead of started."""
     own_prefect, own_mlflow = configure(settings, prefect_port), not os.environ.get("MLFLOW_TRACKING_URI")
+    Outbox(settings).check_destinations()
     home, record, api = settings.home, ServerRecord(settings), os.environ["PREFECT_API_URL"]
     settings.inbox.mkdir(parents=True, exist_ok=True)
     os.environ[PARENT] = str(os.getpid())  # Of the processes that Prefect starts for the deployments' runs.
@@ -38,6 +41,7 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
         from prefect import serve
 
         from uncloak.flows.deployments import nightly_schedule, prepare_deployments
+        from uncloak.tasks.alerts.watch import watch_nights
         from uncloak.tasks.registry.versions import Registry
 
         schedule = nightly_schedule(settings)
@@ -55,9 +59,12 @@ def up(settings: Settings, prefect_port: int, mlflow_port: int) -> None:
             f"MLflow   {f'http://{LOOPBACK}:{mlflow_port}' if own_mlflow else 'your own server'}\n"
             f"Nightly  {nightly.full_name} scores {settings.inbox} at '{settings.cron}' ({settings.zone})\n"
             f"Retrain  PREFECT_API_URL={api} prefect deployment run {retrain.full_name}\n"
+            f"Alerts   {'on' if settings.alerts else 'off: UNCLOAK_ALERTS names no destination'}\n"
             "Stop with Ctrl-C.",
             flush=True,
         )
+        if settings.alerts:
+            Thread(target=watch_nights, args=[settings], daemon=True).start()
         # The schedule stays active, so that the next start can see which nights were missed.
         serve(nightly, retrain, refresh, pause_on_shutdown=False, print_starting_message=False)
 

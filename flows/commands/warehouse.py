@@ -20,6 +20,7 @@ def status(
     stale_hours: Annotated[int, Option(min=1, max=100_000, help="Hours without a new post that are too many.")] = 48,
 ) -> None:
     """Say how the nightly is doing: a missed or failed night, stale input, a spike of rejects."""
+    from uncloak.tasks.alerts.outbox import Outbox
     from uncloak.warehouse.scores import status as health
     from uncloak.warehouse.storage.table_files import all_strays
 
@@ -31,11 +32,41 @@ def status(
             f"Stray or damaged files: {len(strays):,}, such as {printable_path(strays[0])}. They are not read. "
             "Delete them, and restore any damaged one from a backup."
         )
+    if waiting := Outbox(settings).waiting():
+        alarms.append(f"Undelivered alerts: {waiting:,}. To try again and see why: uncloak alerts")
     for name, fact in found.facts.items():
         print(f"{name:<12}{fact}")
     if check and alarms:
         raise UncloakError("\n".join(alarms))
     print("\n".join(alarms) or "All is well.")
+
+
+@app.command()
+def alerts(test: Annotated[bool, Option("--test", help="Only send a test message.")] = False) -> None:
+    """Alert about a missed or failed night, once, and send the alerts that could not be delivered before."""
+    settings = start()
+    if not settings.alerts:
+        raise UncloakError("Alerts are off. Name a destination in UNCLOAK_ALERTS, as an Apprise URL.")
+    from uncloak.tasks.alerts.watch import check_nights, send_test
+
+    print(f"Messages sent: {send_test(settings) if test else check_nights(settings, datetime.now(UTC))}.")
+
+
+@app.command()
+def report(
+    date: Annotated[datetime | None, Option(formats=["%Y-%m-%d"], help="Of the posts that were new that day.")] = None,
+    source: Annotated[str | None, Option(help="Of this source's posts only.")] = None,
+) -> None:
+    """Write the report, as the nightly does, and print its path."""
+    settings = start()
+    from uncloak.tasks.report.render import write_report, write_report_of
+    from uncloak.warehouse.storage.store import Warehouse
+
+    with Warehouse(settings.home).lock():
+        if date or source is not None:
+            print(write_report_of(date.date() if date else None, source, settings))
+        else:
+            print(write_report(settings))
 
 
 @app.command()

@@ -1,8 +1,9 @@
 """Writes the report: one HTML file that runs no script and loads nothing."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,9 @@ from uncloak.tasks.report.highlight import offending_words, segments
 from uncloak.warehouse.files.write_sheet import is_web_address
 from uncloak.warehouse.review.term_proposals import pending_proposals
 from uncloak.warehouse.scores.nights import RunRow
-from uncloak.warehouse.scores.report_figures import RANKED_DAYS, ReportFigures
+from uncloak.warehouse.scores.report_figures import CHARTED_SOURCES, RANKED_DAYS, ReportFigures
+from uncloak.warehouse.scores.report_posts import ReportPosts
+from uncloak.warehouse.scores.spikes import find_spikes
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.storage.store import Warehouse
@@ -31,17 +34,26 @@ def write_report(settings: Settings, run: RunRow | None = None) -> Path:
 
     Hold the warehouse lock, or a post could be shown after it is forgotten.
     """
-    now = datetime.now(settings.zone)
-    page, path = _render(settings, now, run), settings.home.reports / f"{now:%Y-%m-%d}.html"
-    for copy in (path, path.with_stem("latest")):
-        with atomic(copy) as draft:
-            draft.write_text(page, "utf-8")
+    page = _render(ReportPosts(Warehouse(settings.home), settings.zone), settings, run)
+    _save(page, "latest", settings)
+    return _save(page, f"{datetime.now(settings.zone):%Y-%m-%d}", settings)
+
+
+def write_report_of(day: date | None, source: str | None, settings: Settings) -> Path:
+    """Write the report of one day, of one source or of both, beside the daily ones. Hold the warehouse lock."""
+    posts = ReportPosts(Warehouse(settings.home), settings.zone, day, source)
+    name = "-".join(["of", str(posts.day), *re.findall(r"\w+", (source or "")[:40])])
+    return _save(_render(posts, settings, None), name, settings)
+
+
+def _save(page: str, name: str, settings: Settings) -> Path:
+    with atomic(path := settings.home.reports / f"{name}.html") as draft:
+        draft.write_text(page, "utf-8")
     return path
 
 
-def _render(settings: Settings, now: datetime, run: RunRow | None) -> str:
-    warehouse = Warehouse(settings.home)
-    figures = ReportFigures(warehouse, settings.zone, run)
+def _render(posts: ReportPosts, settings: Settings, run: RunRow | None) -> str:
+    figures = ReportFigures(posts, run)
     environment = Environment(
         loader=PackageLoader("uncloak.tasks.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
@@ -54,10 +66,13 @@ def _render(settings: Settings, now: datetime, run: RunRow | None) -> str:
     }
     environment.tests["web_address"] = is_web_address
     return environment.get_template("report.html").render(
-        now=now,
+        now=datetime.now(settings.zone),
+        about=posts,
+        spikes=find_spikes(posts),
+        charted_sources=CHARTED_SOURCES,
         figures=figures,
         ranked_days=RANKED_DAYS,
-        proposals=pending_proposals(warehouse).to_dicts(),
+        proposals=pending_proposals(posts.warehouse).to_dicts(),
         models=list(_models(settings, figures)),
     )
 

@@ -1,7 +1,11 @@
-"""Ports, proxies and Prefect runs, for tests of the servers."""
+"""Ports, proxies, a receiver of alerts and Prefect runs, for tests of the servers."""
 
+import json
 import socket
+import threading
 import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from prefect.deployments.runner import RunnerDeployment
 from prefect.states import Pending, Running
@@ -19,6 +23,29 @@ def dead_proxies():
     """Variables that send every request to a closed port."""
     address = f"127.0.0.1:{free_port()}"
     return {"http_proxy": f"http://{address}", "HTTPS_PROXY": f"http://{address}", "all_proxy": f"socks5://{address}"}
+
+
+@contextmanager
+def receiver():
+    """A webhook on loopback. It answers with its `status`, and keeps the `messages` that it accepts."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["message"]
+            server.messages += [message] if server.status == 200 else []
+            self.send_response(server.status)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status, server.messages, server.url = 200, [], f"json://me:secret@127.0.0.1:{server.server_port}/"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
 
 
 def wait_for(condition, seconds=240):

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
+import polars as pl
 import pytest
 
 from uncloak.warehouse.crawl.ingest import Counts, commit
@@ -57,6 +58,20 @@ def score(warehouse, model, version, verdicts):
     rows = (posts[key] | {"input_hash": posts[key][hashed]} | row | values for key, values in verdicts.items())
     with warehouse.lock():
         warehouse.append(SCORES, SCORES.from_rows(rows))
+
+
+def day_of_posts(warehouse, days_ago, threads, run_id=None, **of_flagged):
+    """Store and score posts as a run did so many days ago. `threads` maps (source, thread) to (flags, posts)."""
+    at, posts, verdicts = datetime.now(UTC) - timedelta(days_ago), [], {}
+    for (source, thread), (flags, size) in threads.items():
+        for number in range(size):
+            post_id = f"p{next(_clock)}"
+            posts.append({"id": post_id, "source": source, "thread": thread, "text": f"帖{post_id}", "created_at": at})
+            verdict = {"score": 0.9, "flagged": True} | of_flagged if number < flags else {"score": 0, "flagged": False}
+            verdicts[post_id] = verdict | {"scored_at": at, "run_id": run_id or str(at)}
+    deliver(warehouse, warehouse.home.inbox / f"{post_id}.csv", pl.DataFrame(posts).write_csv(), lang="zh")
+    score(warehouse, "zh-hate", 1, verdicts)
+    return list(verdicts)
 
 
 def stored(warehouse, *columns, spec=POSTS):

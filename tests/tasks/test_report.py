@@ -3,14 +3,16 @@
 import re
 from datetime import UTC, datetime, timedelta
 from html.parser import HTMLParser
+from pathlib import Path
 
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binomtest
 
 from support.releases import unpack
-from support.stored import deliver, no_grace, score  # noqa: F401
+from support.stored import day_of_posts, deliver, no_grace, score  # noqa: F401
 from uncloak.tasks.forget import forget
 from uncloak.tasks.report.highlight import segments
 from uncloak.tasks.report.render import expected_precision, write_report
@@ -20,6 +22,7 @@ from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.review.import_sheet import review_post
 from uncloak.warehouse.scores.recent_verdicts import KEY, Recent
 from uncloak.warehouse.scores.report_figures import ReportFigures
+from uncloak.warehouse.scores.report_posts import ReportPosts
 
 YESTERDAY = {"scored_at": datetime.now(UTC) - timedelta(days=1), "run_id": "yesterday"}
 
@@ -83,7 +86,7 @@ def test_posts_stay_text_and_the_page_loads_nothing(warehouse, settings, tmp_pat
     score(warehouse, "reclaim", 1, {"3": {"score": 0.99, "reclaimed": True}})
     crown(warehouse, ("zh-hate", 1), ("reclaim", 1))
     page = Page(write_report(settings))
-    for text in (script, image, "=1+1", "我们基佬probably reclaimed也要过节"):
+    for text in (script, image, "=1+1", "我们基佬probably not derogatory也要过节"):
         assert text in page.text
     assert "0.99" not in page.text
     assert page.tags.isdisjoint({"script", "img", "link", "a", "iframe"})
@@ -105,7 +108,7 @@ def test_kind_groups_and_quoted_parts_show_in_report_and_sheet(warehouse, settin
     assert [word in worst for word in ("Attacks on groups", "Region", "别这样")] == [True, True, False]
     assert texts["answer"] in quoting
     assert texts["repost"] in quoting
-    assert ReportFigures(warehouse, settings.zone).languages()[0]["flagged"] == 1
+    assert ReportFigures(ReportPosts(warehouse, settings.zone)).languages()[0]["flagged"] == 1
 
     export_sheet(warehouse, sheet := tmp_path / "sheet.csv", Quotas(9, 9, 0))
     cells = pl.read_csv(sheet).select("post_id", "why", "model_kind", "model_groups", "flagged_quotes").fill_null("")
@@ -139,7 +142,7 @@ def test_the_figures_are_of_the_new_posts_and_their_champions(warehouse, setting
     documented = current_verdicts(warehouse).with_columns(KEY).select(columns).sort("key").collect()
     assert Recent(warehouse).verdicts.select(columns).sort("key").equals(documented)
 
-    figures = ReportFigures(warehouse, settings.zone)
+    figures = ReportFigures(ReportPosts(warehouse, settings.zone))
     assert figures.languages() == [
         {"lang": "zh", "posts": 4, "flagged": 2, "rate": 0.5, "rate_before": 1, "drift": None, "earlier": 1}
     ]
@@ -222,7 +225,7 @@ missed,你个蛙呆,,
     assert re.search(order.replace(" ", ".*"), page.text, re.DOTALL)
     assert "废物利用" not in page.text
     assert page.links == ["https://example.org/?a=1&b=2"]
-    assert ReportFigures(warehouse, settings.zone).groups() == [{"group": "Sexism", "posts": 1}]
+    assert ReportFigures(ReportPosts(warehouse, settings.zone)).groups() == [{"group": "Sexism", "posts": 1}]
 
 
 def test_a_review_is_in_the_report_at_once(warehouse, settings, tmp_path, uncloak):
@@ -240,7 +243,7 @@ def test_threads_and_accounts_are_ranked_with_allowance_for_small_counts(warehou
     deliver(warehouse, tmp_path / "a.csv", f"id,text,thread,author\n{rows}", lang="zh")
     surest = {"pile-on": 0.9}  # So the other accounts are named in the ranking alone.
     score(warehouse, "zh-hate", 1, {post: said(flag * surest.get(name, 0.6)) for post, name, flag in posts})
-    ranked = ReportFigures(warehouse, settings.zone).ranking("thread")
+    ranked = ReportFigures(ReportPosts(warehouse, settings.zone)).ranking("thread")
     assert [(row["thread"], row["flags"], row["posts"]) for row in ranked] == [
         ("pile-on", 15, 25),
         ("tiny", 2, 2),
@@ -254,6 +257,52 @@ def test_threads_and_accounts_are_ranked_with_allowance_for_small_counts(warehou
         remove_rows(warehouse, pl.DataFrame({"source": "default", "post_id": ["tiny0", "tiny1"]}))  # They expired.
     forget([], settings, [(None, "by-tiny")])
     assert not report.exists()
+
+
+def test_a_thread_of_near_misses_ranks_above_one_with_as_many_flags(warehouse, settings, tmp_path):
+    threads = {"calm": 0.01, "hostile": 0.4, "cleared": 0.45}
+    rows = "".join(f"{name}{n},帖{name}{n},{name}\n" for name in threads for n in range(6))
+    deliver(warehouse, tmp_path / "a.csv", f"id,text,thread\n{rows}", lang="zh")
+    scores = {f"{name}{n}": said(rest if n > 1 else 0.9) for name, rest in threads.items() for n in range(6)}
+    score(warehouse, "zh-hate", 1, scores)
+    review_post(warehouse, "cleared5", None, {"verdict": "harmless"})
+    ranked = ReportFigures(ReportPosts(warehouse, settings.zone)).ranking("thread")
+    assert [row["thread"] for row in ranked] == ["hostile", "cleared", "calm"]
+
+
+def test_each_source_has_its_trend_with_an_interval(warehouse, settings):
+    day_of_posts(warehouse, 1, {("forum", ""): (10, 100)})
+    day_of_posts(warehouse, 0, {("forum", "a"): (10, 10), ("forum", "b"): (0, 90), ("news", ""): (0, 20)})
+    figures = ReportFigures(ReportPosts(warehouse, settings.zone))
+    (apart, clustered), (none, news) = (figures.trend(source)[0] for source in ("forum", "news"))
+    wilson = binomtest(10, 100).proportion_ci(method="wilson")
+    assert (apart["low"], apart["high"]) == pytest.approx(tuple(wilson), abs=1e-4)
+    assert clustered["rate"] == 0.1 and clustered["high"] > 0.4  # Its ten flags are one thread's.
+    assert (none["posts"], news["low"], news["high"]) == pytest.approx((0, 0, 0.1611), abs=1e-4)
+    page = Page(write_report(settings))
+    assert re.search(r"forum\s+10 of 100 new posts flagged \(10.0%\); 10.0% before.*news\s+0 of 20", page.text, re.S)
+    assert "100 posts, 10.0% flagged (5.5% to 17.4%)" in page.text
+
+
+def test_a_report_of_one_day_or_source(warehouse, settings, uncloak):
+    for days_ago, flags in ((45, 1), (44, 2), (43, 3), (0, 4)):
+        day_of_posts(warehouse, days_ago, {("../a b", "t"): (flags, 10), ("news", "u"): (5, 20)})
+    latest = write_report(settings).read_bytes()
+    day = f"{datetime.now(UTC) - timedelta(44):%Y-%m-%d}"
+
+    def report(*options):
+        path = Path(uncloak("report", *options).strip())
+        assert path.parent == settings.home.reports
+        return Page(path).text
+
+    assert "Posts scored30\n  Flagged7" in report("--date", day)
+    of_both = report("--date", day, "--source", "../a b")
+    assert "Posts scored10\n  Flagged2" in of_both and "3 of 20" in of_both and "news" not in of_both
+    assert "Posts scored20\n  Flagged5" in report("--source", "news")
+    assert (settings.home.reports / "latest.html").read_bytes() == latest
+    assert "Choose from: ../a b, news" in uncloak("report", "--source", "new", fails=True)
+    for empty in ("0001-01-01", "2020-01-01", "9999-12-31"):
+        assert f"No post was new on {empty}" in uncloak("report", "--date", empty, fails=True)
 
 
 def test_the_report_accounts_for_what_it_leaves_out(warehouse, settings, tmp_path):

@@ -1,52 +1,45 @@
 """The figures of the report."""
 
-from datetime import UTC, date, datetime, time, timedelta
-from typing import Any, Literal
-from zoneinfo import ZoneInfo
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from uncloak.warehouse.scores.nights import ended_runs, last
-from uncloak.warehouse.scores.recent_verdicts import DAYS, GRAVITY, KEY, Recent
-from uncloak.warehouse.storage.store import Warehouse
+from uncloak.warehouse.scores.recent_verdicts import DAYS, GRAVITY, KEY
+from uncloak.warehouse.scores.report_posts import CERTAINTY, Collection, ReportPosts
 from uncloak.warehouse.tables.crawl import REJECTS
-from uncloak.warehouse.tables.review import HATEFUL
 from uncloak.warehouse.tables.scores import CHAMPIONS
 
 WORST = 10
 LISTED = 8
+CHARTED_SOURCES = 12
 DRIFT_POSTS = 200
 NEW_CHAMPION = timedelta(days=7)
 RANKED_DAYS = 7
 ORDINARY_POSTS = 10
-"""A thread or an account is ranked as if it had so many more posts, flagged at the rate of the whole crawl."""
+"""A thread or an account is ranked as if it had so many more posts, with the mean score of the whole crawl."""
 FEWEST_FLAGS = 2
 """One flag may be the model's mistake, so it names no thread or account."""
+Z_95 = 1.96
 
 Row = dict[str, Any]
 
 _LANG, _SCORE, _FLAGGED = pl.col("lang").cast(pl.String), pl.col("score"), pl.col("flagged")
 _COUNTS = {"posts": pl.len(), "flagged": _FLAGGED.sum(), "rate": _FLAGGED.mean()}
-_CERTAINTY = pl.when(pl.col("review") == HATEFUL).then(1.0).otherwise(_SCORE).alias("certainty")
 
 
 class ReportFigures:
-    """The figures of the last day that has new posts. A post is new on the day when its first scoring run began.
+    """The figures of one day's new posts. `run` is the `nights` row of the run that writes the report, if one does."""
 
-    `run` is the `nights` row of the run that is writing the report, if one is.
-    """
-
-    def __init__(self, warehouse: Warehouse, zone: ZoneInfo, run: Row | None = None) -> None:
-        self._warehouse, self._zone, self._recent = warehouse, zone, Recent(warehouse)
-        verdicts = self._recent.verdicts
-        latest: datetime = verdicts.select(pl.col("arrived").max()).item() or datetime.now(UTC)
-        self.day: date = latest.astimezone(zone).date()
-        self._start = datetime.combine(self.day, time(), zone).astimezone(UTC)
-        self._is_new = pl.col("arrived") >= self._start
-        self._scored = verdicts.lazy().filter(_FLAGGED.is_not_null())
-        self._new = self._scored.filter(self._is_new)
-        ended = ended_runs(warehouse)
+    def __init__(self, posts: ReportPosts, run: Row | None = None) -> None:
+        self._posts, self._warehouse, self._recent = posts, posts.warehouse, posts.recent
+        self._scored, self._is_new = posts.scored, posts.is_new
+        self._new = posts.scored.filter(posts.is_new)
+        ended = ended_runs(posts.warehouse)
+        if posts.is_dated:
+            ended = ended.filter(pl.col("started_at") < posts.end)
         self.run = run or last(ended)
         """The last run."""
         night = None if self.run and self.run["inbox"] else last(ended.filter("inbox"))
@@ -62,79 +55,98 @@ class ReportFigures:
 
     def unscored(self) -> list[Row]:
         """The new posts without a verdict, by status and language."""
-        posts = self._recent.verdicts.filter(self._is_new, _FLAGGED.is_null())
+        posts = self._posts.verdicts.filter(self._is_new, _FLAGGED.is_null())
         counts = posts.group_by(pl.col("status").cast(pl.String), _LANG).agg(posts=pl.len())
         return counts.sort("posts", "status", "lang", descending=True).to_dicts()
 
-    def trend(self) -> tuple[list[Row], int]:
-        """A row for each of the last `DAYS` days of posting, and the number of new posts that were written earlier."""
-        day = pl.col("posted").dt.convert_time_zone(self._zone.key).dt.date()
-        days = self._scored.group_by(day=day).agg(**_COUNTS, new=self._is_new.sum()).collect(engine="streaming")
-        if days.is_empty():
+    def trend(self, source: str | None = None) -> tuple[list[Row], int]:
+        """A row for each of the last `DAYS` days of posting, and the number of new posts that were written earlier.
+
+        `low` and `high` bound a day's flag `rate`. Every source's rows are of the same days.
+        """
+        posts = self._scored.with_columns(self._posts.day_of_posting)
+        written = posts.select(pl.col("day").unique()).collect()
+        if written.is_empty():
             return [], 0
-        shown = days.filter(pl.col("day") > pl.col("day").max() - timedelta(days=DAYS))
+        shown = written.filter(pl.col("day") > pl.col("day").max() - timedelta(days=DAYS))
         calendar = shown.select(day=pl.date_range(pl.col("day").min(), pl.col("day").max()))
-        rows = calendar.join(shown, on="day", how="left").with_columns(pl.col("posts").fill_null(0)).sort("day")
-        return rows.to_dicts(), int(days["new"].sum()) - int(shown["new"].sum())
+        days = _daily_rates(posts if source is None else posts.filter(source=source), self._is_new)
+        rows = calendar.join(days, on="day", how="left").with_columns(pl.col("posts").fill_null(0)).sort("day")
+        return rows.to_dicts(), int(days["new"].sum()) - int(rows["new"].sum())
+
+    def sources(self) -> list[Row]:
+        """Each source's new posts and flags, and its flag rate before. The source with most posts is first."""
+        counts = self._scored.group_by(pl.col("source").cast(pl.String)).agg(
+            all_posts=pl.len(),
+            posts=self._is_new.sum(),
+            flagged=(_FLAGGED & self._is_new).sum(),
+            rate_before=_FLAGGED.filter(~self._is_new).mean(),
+        )
+        return counts.sort("all_posts", "source", descending=True).collect().to_dicts()
 
     def worst(self) -> list[tuple[str | None, list[Row]]]:
         """The surest flagged new posts of each kind of abuse, the gravest kind first and those of no kind last."""
-        posts = self._highest(self._new.filter(_FLAGGED).with_columns(_CERTAINTY), "certainty")
+        posts = self._highest(self._new.filter(_FLAGGED).with_columns(CERTAINTY), "certainty")
         kinds = posts.sort(GRAVITY, nulls_last=True, maintain_order=True).partition_by("kind")
         return [(rows["kind"][0], rows.to_dicts()) for rows in kinds]
 
     def quoting(self) -> list[Row]:
         """The unreviewed new posts that are not flagged themselves, but quote something that is."""
-        posts = self._recent.verdicts.lazy().filter(self._is_new, _FLAGGED.ne_missing(True), pl.col("review").is_null())
+        posts = self._posts.verdicts.lazy().filter(self._is_new, _FLAGGED.ne_missing(True), pl.col("review").is_null())
         return self._highest(posts.drop_nulls("quoted_score").with_columns(kind=pl.lit("")), "quoted_score").to_dicts()
 
-    def ranking(self, column: Literal["thread", "author"]) -> list[Row]:
+    def ranking(self, of: Collection) -> list[Row]:
         """The threads or the accounts with most abuse in the last `RANKED_DAYS` days, each beside its worst post."""
-        posts = self._scored.filter(pl.col("arrived") >= self._start - timedelta(days=RANKED_DAYS - 1))
-        usual = posts.select(_FLAGGED.mean()).collect().item() or 0
-        names = self._recent.posts.drop_nulls(column).select(KEY, name=pl.struct("source", column).hash())
-        named = posts.join(names.unique("key").collect(engine="streaming").lazy(), on="key")
-        flags = named.filter(_FLAGGED).sort(GRAVITY, -_CERTAINTY, "key", nulls_last=True)
-        counts = named.group_by("name").agg(posts=pl.len(), flags=_FLAGGED.sum(), new=(_FLAGGED & self._is_new).sum())
-        top = (
-            counts.filter(pl.col("flags") >= FEWEST_FLAGS)
-            .with_columns(share=(pl.col("flags") + ORDINARY_POSTS * usual) / (pl.col("posts") + ORDINARY_POSTS))
-            .join(flags.unique("name", keep="first").select("name", "key"), on="name")
-            .sort("share", "flags", "key", descending=True)
-            .head(WORST)
-            .collect()
+        since = self._posts.start - timedelta(days=RANKED_DAYS - 1)
+        top = self.ranked(of, since).filter(pl.col("flags") >= FEWEST_FLAGS).head(WORST)
+        return self._posts.with_worst_post(top, of, since).to_dicts() if len(top) else []
+
+    def ranked(self, of: Collection, since: datetime) -> pl.DataFrame:
+        """All threads or accounts, the worst first by `abuse`: the mean score of their posts that were new since then.
+
+        Scores tell more than flags do, since most abuse that a model misses still scores above harmless posts.
+        """
+        posts, name = self._scored.filter(pl.col("arrived") >= since), f"{of}_key"
+        usual = posts.select(CERTAINTY.mean()).collect().item() or 0
+        counts = (
+            posts.drop_nulls(name)
+            .group_by(name)
+            .agg(
+                posts=pl.len(),
+                flags=_FLAGGED.sum(),
+                new=(_FLAGGED & self._is_new).sum(),
+                abuse=(CERTAINTY.sum() + ORDINARY_POSTS * usual) / (pl.len() + ORDINARY_POSTS),
+            )
         )
-        return self._recent.in_full(top).to_dicts() if len(top) else []
+        return counts.sort("abuse", "flags", name, descending=True).collect()
 
     def groups(self) -> list[Row]:
         """Whom the flagged new posts attack: by a moderator, or else by the models, their quadruples and terms."""
         flagged = self._new.filter(_FLAGGED)
-        rows = self._rows_of(flagged.filter(pl.col("review_groups").is_null()))
-        named = pl.concat(
-            rows.select("key", group=column).explode("group").select("key", group=pl.col("group").struct.field(field))
-            for column, field in (("quads", "groups"), ("lexicon_hits", "categories"))
-        )
-        named = pl.concat([named, rows.select("key", group="groups"), flagged.select("key", group="review_groups")])
-        counts = named.explode("group").drop_nulls().group_by("group").agg(posts=pl.col("key").n_unique())
+        by_models = self._posts.models_groups(flagged.filter(pl.col("review_groups").is_null()), self._posts.start)
+        named = pl.concat([by_models, flagged.select("key", group="review_groups").explode("group").drop_nulls()])
+        counts = named.group_by("group").agg(posts=pl.col("key").n_unique())
         return counts.sort("posts", "group", descending=True).collect(engine="streaming").to_dicts()
 
     def disguises(self) -> list[Row]:
         """The disguises in all new posts, flagged or not: a disguise that worked is the one to see."""
-        hits = self._rows_of(self._new).select("key", "lang", "lexicon_hits").explode("lexicon_hits")
+        rows = self._posts.score_rows(self._new, self._posts.start)
+        hits = rows.select("key", "lang", "lexicon_hits").explode("lexicon_hits")
         disguised = hits.unnest("lexicon_hits").drop("start", "end", "categories").drop_nulls("disguise")
         seen = disguised.unique(["key", "text"], keep="first", maintain_order=True)  # Several terms can sound alike.
         posts = seen.group_by("disguise").agg(posts=pl.col("key").n_unique())
         spellings = seen.group_by("disguise", "lang", "text", "term").len().sort("len", "text", descending=True)
         common = spellings.group_by("disguise").agg(examples=pl.struct("lang", "text", "term").head(3))
-        rows = posts.join(common, on="disguise").sort("posts", "disguise", descending=True)
-        return rows.collect(engine="streaming").to_dicts()
+        counts = posts.join(common, on="disguise").sort("posts", "disguise", descending=True)
+        return counts.collect(engine="streaming").to_dicts()
 
     def rejects(self) -> list[Row]:
         """The rejected rows by reason, since the day began, with the file that has most of them."""
-        runs = self._recent.runs.filter(pl.col("began") >= self._start)["run_id"].implode()
-        rows = self._warehouse.scan(REJECTS).filter(
-            (pl.col("ingested_at") >= self._start) | pl.col("run_id").is_in(runs)
-        )
+        start, end = self._posts.start, self._posts.end
+        runs = self._recent.runs.filter(pl.col("began").is_between(start, end, "left"))["run_id"].implode()
+        at = pl.col("ingested_at")
+        in_time = at.is_between(start, end, "left") if self._posts.is_dated else at >= start
+        rows = self._warehouse.scan(REJECTS).filter(in_time | pl.col("run_id").is_in(runs))
         by_file = rows.group_by("file", "reason").agg(rows=pl.len(), line=pl.col("line").min())
         counts = (
             by_file.sort("rows", "file", descending=True)
@@ -172,10 +184,6 @@ class ReportFigures:
         in_turns = ranked.sort(place.over("kind", "lang"), maintain_order=True)
         return self._recent.in_full(in_turns.filter(place.over("kind") < WORST).collect())
 
-    def _rows_of(self, posts: pl.LazyFrame) -> pl.LazyFrame:
-        rows = self._recent.champions_scores().filter(pl.col("scored_at") >= self._start).with_columns(KEY)
-        return rows.join(posts.select("key"), on="key", how="semi")
-
     def _drift(self, lang: str) -> Row:
         """The population stability index of the new scores, over the deciles of the same champions' earlier ones.
 
@@ -188,3 +196,21 @@ class ReportFigures:
         edges = [-1, *np.unique(np.quantile(old, np.arange(1, 10) / 10)), 2]
         now, then = ((np.histogram(scores, edges)[0] + 0.5) / len(scores) for scores in (new, old))
         return {"drift": float(((now - then) * np.log(now / then)).sum()), "earlier": len(old)}
+
+
+def _daily_rates(posts: pl.LazyFrame, is_new: pl.Expr) -> pl.DataFrame:
+    """Each day's flag rate with its 95% Wilson interval.
+
+    The posts of a thread resemble each other, so they count as fewer posts: as many as give the variance by thread.
+    """
+    size, flags, rate = pl.col("posts"), pl.col("flagged"), pl.col("rate")
+    threads = posts.group_by("day", pl.coalesce("thread_key", "key")).agg(**_COUNTS, new=is_new.sum())
+    of_day = flags.sum() / size.sum()
+    days = threads.group_by("day").agg(
+        pl.col("posts", "new").sum(), rate=of_day, variance=((flags - of_day * size) ** 2).sum() / size.sum() ** 2.0
+    )
+    effective = pl.min_horizontal(size, (rate * (1 - rate) / pl.col("variance")).fill_nan(None))
+    pull = Z_95**2 / effective
+    middle = (rate + pull / 2) / (1 + pull)
+    half = (pull * rate * (1 - rate) + pull**2 / 4).sqrt() / (1 + pull)
+    return days.with_columns(low=(middle - half).clip(0), high=(middle + half).clip(0, 1)).collect(engine="streaming")

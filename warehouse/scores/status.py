@@ -39,18 +39,16 @@ def status(settings: Settings, now: datetime, stale_after: timedelta) -> Status:
     warehouse = Warehouse(settings.home)
     running, runs = is_running(settings.home), ended_runs(warehouse)
     nights = runs.filter("inbox")
-    night, finished, run = last(nights), last(nights.drop_nulls("finished_at")), last(runs)
+    night, run = last(nights), last(runs)
     newest: datetime | None = warehouse.scan(POSTS).select(pl.col("ingested_at").max()).collect().item()
-    past = _schedule(settings, now - LATE, reverse=True)
-    due, due_before = next(past), next(past)
+    due = next(_schedule(settings, now - LATE, reverse=True))
 
     def local(time: datetime | None) -> str:
         return f"{time.astimezone(settings.zone):%Y-%m-%d %H:%M %Z}" if time else "never"
 
     alarms = []
-    expected = due_before if running else due  # A run that is still at work has until the next one is due.
-    if not finished or finished["finished_at"] < expected:
-        alarms.append(f"Missed night: no run over the inbox has finished since {local(expected)}.")
+    if missed := missed_night(settings, nights, now):
+        alarms.append(f"Missed night: no run over the inbox has finished since {local(missed)}.")
     if night and night["problems"]:
         alarms.append(f"The last night failed: {' '.join(night['problems'])}")
     if not newest or now - newest > stale_after:
@@ -71,6 +69,15 @@ def status(settings: Settings, now: datetime, stale_after: timedelta) -> Status:
     if failed := warehouse.scan(SCORES).filter(status=FAILED, trial=False).select(pl.len()).collect().item():
         facts["Failed"] = f"{failed:,} rows of `scores`, where a model raised an error on the post"
     return Status(facts, alarms)
+
+
+def missed_night(settings: Settings, nights: pl.DataFrame, now: datetime) -> datetime | None:
+    """The scheduled time since which none of `nights`, the ended runs over the inbox, has finished, if there is one."""
+    past = _schedule(settings, now - LATE, reverse=True)
+    due, due_before = next(past), next(past)
+    expected = due_before if is_running(settings.home) else due  # A run at work has until the next one is due.
+    finished = last(nights.drop_nulls("finished_at"))
+    return None if finished and finished["finished_at"] >= expected else expected
 
 
 def _champions(warehouse: Warehouse, settings: Settings) -> str:
