@@ -22,7 +22,11 @@ from uncloak.warehouse.settings import Settings
 
 CARD = "README.md"
 MOST_BYTES = 15_000_000
-BACKBONE_LICENCES = {"google-bert/bert-base-chinese": "Apache-2.0", "FacebookAI/xlm-roberta-base": "MIT"}
+BACKBONE_LICENCES = {
+    "google-bert/bert-base-chinese": "Apache-2.0",
+    "FacebookAI/xlm-roberta-base": "MIT",
+    "distilbert/distilroberta-base": "Apache-2.0",
+}
 
 
 def distil_built_in(model: str, out: Path, generated: int, unlabelled: int, epochs: int, settings: Settings) -> Bundle:

@@ -65,7 +65,7 @@ class FeatureSettings:
     pinyin: bool = False
     glyphs: bool = False
     english: bool = False
-    plain: Literal["none", "letters", "chinese"] = "none"
+    plain: Literal["none", "letters", "chinese", "english"] = "none"
     disguises: bool = False
     hearing: bool = False
     bio: bool = False
