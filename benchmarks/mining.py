@@ -32,14 +32,14 @@ def score(model: str, texts: list[str], settings: Settings) -> pl.DataFrame:
     registry = Registry(settings)
     hardware = Hardware.choose(settings.device, settings.precision)
     verdicts = Predictor(registry.bundle_folder(registry.resolve(model)), hardware).verdicts(texts)
-    return pl.DataFrame(verdicts).select("score", "flagged", text=pl.Series(texts))
+    return pl.DataFrame(verdicts).select("score", "flagged", "spans", text=pl.Series(texts))
 
 
 def main() -> None:
     """Print how many hidden terms mining finds, in each fold and in all."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="zh-hate-toxicn", help="scores the posts, unless --scores exists")
-    parser.add_argument("--scores", type=Path, help="a Parquet file that keeps text, score and flagged between runs")
+    parser.add_argument("--scores", type=Path, help="a Parquet file that keeps the scores between runs")
     parser.add_argument("--split", choices=("train", "test"), default="train")
     parser.add_argument("--seed", type=int, default=0)
     arguments, settings = parser.parse_args(), Settings.from_env()

@@ -10,7 +10,7 @@ from uncloak.lexicon_builder.build.revise import TERM_FORMS
 from uncloak.lexicon_builder.llm.endpoint import Endpoint
 from uncloak.models.bundle import Bundle
 from uncloak.tasks.prepare.lexicon import build_lexicon
-from uncloak.tasks.prepare.split import split_posts
+from uncloak.tasks.prepare.split import split_posts, stored_split
 from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.built_in import register_built_ins
 from uncloak.tasks.registry.register import Registered, register_bundle
@@ -50,9 +50,10 @@ def refresh_lexicon(
     models = [] if recipe else _models(settings, name)
     for lang in sorted({bundle.recipe.lang for _, bundle in models}):
         propose_terms(lang, [bundle.folder for _, bundle in models if bundle.recipe.lang == lang], define, settings)
-    plans = plans_for(settings, recipe, corpus, data, None, name, overrides)
-    built_in = {version.name for version, bundle in models if bundle.is_student_alone}  # Its corpora are not here.
-    return [_build(plan, settings) for plan in plans if plan.name not in built_in]
+    # A built-in model, or one from another home, was made from posts and recipe files that may not be here.
+    names = [version.name for version, bundle in models if stored_split(bundle, settings)] if models else [name]
+    plans = [plan for each in names for plan in plans_for(settings, recipe, corpus, data, None, each, overrides)]
+    return [_build(plan, settings) for plan in plans]
 
 
 def _build(plan: Plan, settings: Settings) -> Path:

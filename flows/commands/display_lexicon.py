@@ -10,12 +10,18 @@ from uncloak.warehouse.inputs.examples import read_lexicon
 from uncloak.warehouse.licences import OWN, strictest
 from uncloak.warehouse.records import Entry
 
+_PLURALS = {"allowed": "allowed phrases", "always_flag": "terms that always flag"}
+
 
 def show_lexicons(files: Sequence[Path]) -> None:
     """Print each lexicon's file, contents, sources and licence, the oldest first."""
     for file in sorted(files, key=lambda file: file.stat().st_mtime):
         entries = read_lexicon(file)
-        forms = Counter(f"{entry.lang} {entry.form}s" for entry in entries if entry.form in TERM_FORMS)
+        forms = Counter(
+            f"{entry.lang} {_PLURALS.get(entry.form, f'{entry.form}s')}"
+            for entry in entries
+            if entry.form in TERM_FORMS
+        )
         sources = sorted({source for entry in entries for source in entry.source.split("+")})
         licence = strictest([OWN, *(entry.licence for entry in entries)])
         contents = ", ".join(f"{count:,} {form}" for form, count in forms.items())

@@ -60,7 +60,8 @@ def review(sheet: Sheet) -> None:
     from uncloak.warehouse.storage.store import Warehouse
 
     count = export_sheet(Warehouse(Settings.from_env().home), sheet)
-    print(f"Wrote {count:,} proposals. Put accept or reject under decision, then: uncloak lexicon import {sheet}")
+    print(f"Wrote {count:,} proposals. Put accept, always flag or reject under decision.")
+    print(f"Then: uncloak lexicon import {sheet}")
 
 
 @app.command("import")

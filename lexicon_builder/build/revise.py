@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
 
-TERM_FORMS = ("phrase", "syllable", "word", "allowed")
+TERM_FORMS = ("phrase", "syllable", "word", "allowed", "always_flag")
 """The forms of entry that are terms. The others are the matcher's own notes."""
 
 
@@ -15,14 +15,16 @@ def revised(lexicon: Sequence[Entry], lang: str, accepted: Iterable[Entry], reje
 
     Entries in another language never change: a model knows its English terms by their rank among them.
     """
-    new = {entry.term: entry for entry in accepted}
+    new = {(entry.form, entry.term): entry for entry in accepted}
+    decided = {*rejected, *(term for _, term in new)}
     entries = []
     for entry in lexicon:
-        wanted = new.pop(entry.term, None) if entry.form == "phrase" else None
+        wanted = new.pop((entry.form, entry.term), None)
         is_revisable = (entry.form, entry.lang) == ("phrase", lang)
+        is_taken_back = entry.form == "always_flag" and entry.term in decided and not wanted
         if is_revisable and wanted and entry.source == OWN:
             entries.append(replace(entry, categories=wanted.categories, definition=wanted.definition))
-        elif not (is_revisable and entry.term in rejected):
+        elif not (is_taken_back or (is_revisable and entry.term in rejected)):
             entries.append(entry)
     return [*entries, *new.values()]
 

@@ -11,7 +11,7 @@ from uncloak.features.text.markup import current_markup
 from uncloak.features.text.normalize import term_of
 
 LONGEST = 4
-FEWEST_POSTS = 4
+FEWEST_POSTS = 3
 
 _STRETCH = regex.compile(
     r"(?P<han>\p{Han}+)"

@@ -1,5 +1,6 @@
 """The sheet on which reviewers accept and reject proposed terms."""
 
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -22,7 +23,8 @@ from uncloak.warehouse.tables.review import PROPOSALS, TERM_DECISIONS
 CONTEXT = 60
 LONGEST_TERM = 100
 
-_ACCEPTED = {"accept": True, "accepted": True, "reject": False, "rejected": False}
+ALWAYS = "always flag"
+_ACCEPTED = {"accept": True, "accepted": True, ALWAYS: True, "reject": False, "rejected": False}
 
 
 def with_excerpts(proposals: pl.DataFrame, warehouse: Warehouse) -> pl.DataFrame:
@@ -61,13 +63,13 @@ def export_sheet(warehouse: Warehouse, path: Path) -> int:
         "definition",
         pl.col("labelled_by").alias("model_labelled_by"),
         "variant_of",
-        "posts",
-        "flagged_posts",
+        pl.col("posts").alias("would_catch"),
+        (pl.col("posts") - pl.col("flagged_posts")).alias("not_flagged_yet"),
         "recent_posts",
         pl.col("growth").round(1),
         *examples,
     )
-    write_sheet(sheet, path)
+    write_sheet(sheet, path, {"decision": ("accept", ALWAYS, "reject")})
     return len(sheet)
 
 
@@ -78,7 +80,7 @@ def import_sheet(warehouse: Warehouse, path: Path) -> pl.DataFrame:
     by_model = warehouse.scan(PROPOSALS).select(*TERM, "definition", "labelled_by").drop_nulls().collect()
     decided = decided.drop("labelled_by").join(by_model.unique([*TERM, "definition"]), [*TERM, "definition"], "left")
     with warehouse.lock():
-        same = [*TERM, "accepted", "categories", "definition"]
+        same = [*TERM, "accepted", "always_flag", "categories", "definition"]
         recorded = decisions(warehouse).select(same).rows()
         new = decided.filter(pl.Series([row not in recorded for row in decided.select(same).rows()]))
         warehouse.append(TERM_DECISIONS, new.with_columns(decided_at=datetime.now(UTC)).to_arrow())
@@ -95,19 +97,19 @@ def _read_decisions(path: Path) -> pl.DataFrame:
 
     read_each(path, ("term",), note, "Nothing was imported.")
     if not found:
-        raise UncloakError(f"{path} has no decision. Write accept or reject in its decision column.")
+        raise UncloakError(f"{path} has no decision. Write accept, {ALWAYS} or reject in its decision column.")
     return pl.DataFrame(TERM_DECISIONS.from_rows(found.values()))
 
 
 def _decision(values: Mapping[str, Any]) -> dict[str, Any] | None:
     cells = {name: unguarded(str(value)).strip() for name, value in values.items() if value is not None}
-    if not (written := cells.get("decision", "").lower()):
+    if not (written := re.sub(r"[\s_-]+", " ", cells.get("decision", "").lower())):
         return None
     if (accepted := _ACCEPTED.get(written, yes_or_no(written))) is None:
-        raise ValueError(f"the decision is {written!r}, not accept or reject")
+        raise ValueError(f"the decision is {written!r}, not accept, {ALWAYS} or reject")
     if not 0 < len(term := term_of(cells.get("term", ""))) <= LONGEST_TERM:
         raise ValueError(f"the term is empty, or longer than {LONGEST_TERM} characters")
     if not (lang := language_code(cells.get("lang", ""))):
         raise ValueError(f"lang is {cells.get('lang', '')!r}, not a language code such as zh or vi")
     meaning = {"categories": named_groups(cells.get("categories", "")), "definition": cells.get("definition") or None}
-    return {"lang": lang, "term": term, "accepted": accepted} | meaning
+    return {"lang": lang, "term": term, "accepted": accepted, "always_flag": written == ALWAYS} | meaning

@@ -21,7 +21,7 @@ def find_lexicon(name: str, settings: Settings) -> list[Entry]:
         registry = Registry(settings)
         return lexicon_of(Bundle(registry.bundle_folder(registry.resolve(name))))
     try:
-        if pq.read_schema(name).names != LEXICONS.schema.names:
+        if LEXICONS.key[0] not in pq.read_schema(name).names:
             raise UncloakError(f"{name} is not a lexicon. To see the stored ones: uncloak lexicon list")
         return read_lexicon(Path(name))
     except (OSError, pa.ArrowException) as error:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from uncloak.features.lang.zh.shapes import Shapes
 from uncloak.lexicon_builder.build.everyday import everyday_words
 from uncloak.lexicon_builder.build.merge_lists import merged_and_counted
 from uncloak.lexicon_builder.build.revise import revised
@@ -41,7 +42,10 @@ def lexicon_of(bundle: Bundle) -> list[Entry]:
 def propose_terms(lang: str, bundles: Sequence[Path], with_llm: bool, settings: Settings) -> None:
     """Mine one language's scored posts for terms that the bundles lack, and store them for review."""
     warehouse = Warehouse(settings.home)
-    proposals = mine_crawl(warehouse, lang, [entry for folder in bundles for entry in lexicon_of(Bundle(folder))])
+    models = list(map(Bundle, bundles))
+    lexicon = [entry for bundle in models for entry in lexicon_of(bundle)]
+    shapes = next((_shapes_of(bundle) for bundle in models if bundle.recipe.features.disguises), None)
+    proposals = mine_crawl(warehouse, lang, lexicon, shapes)
     if proposals is None:
         log.info("No scored post in %s to mine", lang)
         return
@@ -84,10 +88,15 @@ def _counted(entries: list[Entry], bundle: Bundle, train: Sequence[Example]) -> 
     recipe, had = bundle.recipe, {(entry.form, entry.term) for entry in lexicon_of(bundle)}
     new = merged_and_counted([entry for entry in entries if (entry.form, entry.term) not in had], train)
     if recipe.features.disguises:
-        shapes = json.loads(FeaturizerFiles(bundle.featurizer).shapes.read_bytes())
-        words = everyday_words(new, shapes, train, recipe.lang, recipe.corpus, bundle.manifest.lineage.licence)
+        origin = recipe.lang, recipe.corpus, bundle.manifest.lineage.licence
+        words = everyday_words(new, _shapes_of(bundle), train, *origin)
         new += [word for word in words if (word.form, word.term) not in had]
     return [*(entry for entry in entries if (entry.form, entry.term) in had), *new]
+
+
+def _shapes_of(bundle: Bundle) -> Shapes:
+    shapes: Shapes = json.loads(FeaturizerFiles(bundle.featurizer).shapes.read_bytes())
+    return shapes
 
 
 def _measure(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> None:

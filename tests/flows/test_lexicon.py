@@ -1,21 +1,28 @@
 """The whole loop, against real Prefect, MLflow and Parquet."""
 
+from dataclasses import replace
+
 import polars as pl
 import pytest
 from typer.testing import CliRunner
 
-from support.jobs import request
+from support.jobs import make_job, request
 from support.terms import filled
+from uncloak import check
+from uncloak.features.lang.languages import language
 from uncloak.flows.cli import app
 from uncloak.flows.commands import lexicon as commands
 from uncloak.flows.lexicon import apply_lexicon, refresh_lexicon
 from uncloak.flows.score import score_posts
-from uncloak.flows.train import train_model
+from uncloak.flows.train import register_model, train_model
 from uncloak.models.bundle import Bundle
+from uncloak.models.hardware import Hardware
+from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.versions.evaluate import evaluate
 from uncloak.warehouse.current import current_verdicts
 from uncloak.warehouse.errors import UncloakError
+from uncloak.warehouse.home import Home
 from uncloak.warehouse.inputs.examples import read_lexicon
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.review.term_proposals import pending_proposals
@@ -67,3 +74,26 @@ def test_an_accepted_term_reaches_moderators_without_training(
     assert "1 zh phrases" in uncloak("list")
     with pytest.raises(UncloakError, match="not a lexicon"):
         uncloak("diff", before, next(warehouse.root.glob("posts/*.parquet")))
+
+
+def test_a_champion_from_another_home_takes_a_term_that_always_flags(
+    prefect, backbone, settings, warehouse, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(commands, "start", lambda: settings)
+    harmless = language("zh").identity_probes[::10]
+    rows = [(text, 0) for text in harmless] + [(f"{text[:-1]}废物废物", 1) for text in harmless]
+    pl.DataFrame(rows, ["text", "label"], orient="row").write_csv(data := tmp_path / "theirs.csv")
+    asked = replace(request("zh-hate-paper", backbone["bert"], "epochs=6"), data=str(data), name="zh-hate")
+    job = make_job(asked, replace(settings, home=Home(tmp_path / "theirs")), tmp_path / "job")
+    register_model(train(job, tmp_path / "bundle", Hardware.choose("cpu", "fp32")).folder)
+    data.unlink()
+    assert refresh_lexicon() == []
+
+    (terms := tmp_path / "terms.csv").write_text("term,lang,decision\n蛙呆,zh,always flag\n", "utf-8")
+    posts = [f"{harmless[0]}蛙呆", harmless[0]]
+    assert [row["flagged"] for row in check(posts)] == [False, False]
+    uncloak("import", terms)
+    assert [(row["model_version"], row["flagged"], row["kind"]) for row in check(posts)] == [
+        (2, True, "insult"),
+        (2, False, None),
+    ]

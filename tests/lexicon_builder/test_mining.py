@@ -10,21 +10,25 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.llm_server import LlmServer, completion, error
+from support.moderator import read_sheet
 from support.terms import filled
+from uncloak.features.lang.zh.shapes import NO_SHAPES
 from uncloak.features.text.normalize import term_of
 from uncloak.lexicon_builder.build.revise import difference, revised
 from uncloak.lexicon_builder.mining import sample as crawl
 from uncloak.lexicon_builder.mining.ngrams import units
 from uncloak.lexicon_builder.mining.term_sheets import export_sheet, import_sheet
+from uncloak.tasks.prepare.lexicon import rejected_terms
 from uncloak.tasks.versions.revise_lexicon import propose_terms
 from uncloak.warehouse.current import record_champions
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.licences import OWN
 from uncloak.warehouse.records import Entry
+from uncloak.warehouse.review.import_sheet import review_post
 from uncloak.warehouse.review.term_proposals import accepted_terms, pending_proposals
 from uncloak.warehouse.tables.crawl import POSTS
-from uncloak.warehouse.tables.review import TERM_DECISIONS
+from uncloak.warehouse.tables.review import PROPOSALS, TERM_DECISIONS
 from uncloak.warehouse.tables.scores import SCORES
 
 NOW = datetime(2026, 6, 30, tzinfo=UTC)
@@ -58,7 +62,7 @@ def store(warehouse, *groups):
 
 
 def mined(warehouse, lang="zh", lexicon=()):
-    return {row["term"]: row for row in crawl.mine_crawl(warehouse, lang, lexicon).to_dicts()}
+    return {row["term"]: row for row in crawl.mine_crawl(warehouse, lang, lexicon, NO_SHAPES).to_dicts()}
 
 
 def listed(term, form="phrase", lang="zh", source="toxicn", categories=("Region",)):
@@ -87,7 +91,7 @@ def test_slang_comes_first_and_what_goes_with_harmless_posts_not_at_all(warehous
     assert found[slang]["examples"][-1] == {"source": "s", "post_id": "11"}
     for form in ("phrase", "allowed"):
         assert not any(term in slang for term in mined(warehouse, lang, [listed(slang, form)]))
-    assert crawl.mine_crawl(warehouse, "it", ()) is None
+    assert crawl.mine_crawl(warehouse, "it", (), None) is None
 
 
 @pytest.mark.parametrize(("rising", "steady"), [("蛙呆", "鳖憨"), ("鳖憨", "蛙呆")])
@@ -97,6 +101,50 @@ def test_a_rising_term_comes_before_a_steady_one(warehouse, rising, steady):
     found = mined(warehouse)
     assert list(found)[:2] == [rising, steady]
     assert found[rising]["growth"] > 10 > 2 > found[steady]["growth"] and found[steady]["recent_posts"] == 10
+
+
+@pytest.mark.parametrize(
+    ("lang", "slang", "fillers"),
+    [
+        ("zh", "蛙呆", ["2333", "29岁", "哈哈哈", "蛙呆的", "啊啊", "鳖"]),
+        ("vi", "ếch lác", ["50k", "hahaha", "kkk", "ếch lác ạ", "nhé", "😂"]),
+    ],
+)
+def test_numbers_particles_and_laughter_are_not_proposed(warehouse, lang, slang, fillers):
+    hateful = (posts_with(f"，{term}，", 8, 0.9, lang=lang) for term in (slang, *fillers))
+    store(warehouse, *hateful, posts_with("", 60, 0.1, lang=lang))
+    assert set(mined(warehouse, lang)) & {slang, *fillers} == {slang}
+
+
+@pytest.mark.parametrize(("marked", "other"), [("蛙呆", "鳖憨"), ("鳖憨", "蛙呆")])
+def test_words_that_the_model_marks_come_first(warehouse, marked, other):
+    spans = [{"start": 6, "end": 8, "text": marked}]
+    store(warehouse, posts_with(marked, 10, 0.9, spans=spans), posts_with(other, 10, 0.9), posts_with("", 60, 0.1))
+    assert list(mined(warehouse))[:2] == [marked, other]
+
+
+def test_a_phrase_around_a_listed_term_is_not_proposed(warehouse):
+    store(warehouse, posts_with("，臭蛙呆，", 10, 0.9), posts_with("，蛙呆，", 10, 0.9), posts_with("", 60, 0.1))
+    assert "臭蛙呆" in mined(warehouse) and "臭蛙呆" not in mined(warehouse, lexicon=[listed("蛙呆")])
+
+
+def test_reviews_bring_slang_that_the_model_misses(warehouse):
+    store(warehouse, posts_with("蛙呆", 4, 0.05), posts_with("", 20, 0.1), posts_with("鳖憨", 4, 0.9))
+    assert "蛙呆" not in mined(warehouse)
+    for post in range(4):
+        review_post(warehouse, str(post), None, {"verdict": "hateful", "reviewer": "an"})
+    assert mined(warehouse)["蛙呆"]["flagged_posts"] == 4
+
+
+def test_the_sheet_counts_the_copies_and_disguises_that_a_term_would_catch(warehouse, tmp_path):
+    copies = [{"text": "你这蛙呆", "score": 0.2, "lang": "zh"}] * 5
+    store(warehouse, posts_with("蛙呆", 12, 0.9), copies, posts_with("蛙-呆", 2, 0.1), posts_with("", 60, 0.1))
+    proposals = crawl.mine_crawl(warehouse, "zh", [], NO_SHAPES).with_columns(mined_at=NOW)
+    with warehouse.lock():
+        warehouse.append(PROPOSALS, proposals.to_arrow())
+    export_sheet(warehouse, sheet := tmp_path / "terms.csv")
+    (row,) = (row for row in read_sheet(sheet, "term") if row["term"] == "蛙呆")
+    assert (row["would_catch"], row["not_flagged_yet"]) == ("19", "7")
 
 
 def test_variants_name_their_term(warehouse):
@@ -141,6 +189,19 @@ def test_only_accepted_terms_enter_and_decided_ones_do_not_return(proposed, ware
     (later := tmp_path / "later.csv").write_text("Term;Lang;Decision\n蛙呆;ZH;reject\n")
     import_sheet(warehouse, later)
     assert accepted_terms(warehouse, "zh") == []
+
+
+def test_always_flag_is_given_kept_and_taken_back(warehouse, tmp_path):
+    def decide(decision, lexicon):
+        (sheet := tmp_path / "terms.csv").write_text(f"term,lang,decision\n蛙呆,zh,{decision}\n")
+        import_sheet(warehouse, sheet)
+        return revised(lexicon, "zh", accepted_terms(warehouse, "zh"), rejected_terms(warehouse, "zh"))
+
+    old = [listed("蛙呆"), listed("鳖憨", "always_flag")]  # The second is another home's decision.
+    always = decide("Always-flag", old)
+    assert always == [*old, Entry("蛙呆", "always_flag", "zh", OWN, OWN)] == decide("always flag", always)
+    assert decide("accept", always) == old
+    assert decide("reject", always) == old[1:]
 
 
 def test_examples_are_read_from_the_posts_that_are_still_there(proposed, warehouse, tmp_path):

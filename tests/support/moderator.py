@@ -6,8 +6,8 @@ from uncloak.warehouse.files.read import read_rows
 from uncloak.warehouse.files.write_sheet import write_sheet
 
 
-def read_sheet(path):
-    return [dict(row.values) for row in read_rows(path, ["ref"])]
+def read_sheet(path, key="ref"):
+    return [dict(row.values) for row in read_rows(path, [key])]
 
 
 def fill(path, cells):

@@ -13,7 +13,8 @@ EXAMPLES = 3
 
 def decisions(warehouse: Warehouse) -> pl.DataFrame:
     """The decision that holds for each term."""
-    return warehouse.scan(TERM_DECISIONS).sort("decided_at").unique(TERM, keep="last").sort(TERM).collect()
+    latest = warehouse.scan(TERM_DECISIONS).sort("decided_at").unique(TERM, keep="last")
+    return latest.with_columns(pl.col("always_flag").fill_null(False)).sort(TERM).collect()
 
 
 def pending_proposals(warehouse: Warehouse) -> pl.DataFrame:
@@ -23,8 +24,9 @@ def pending_proposals(warehouse: Warehouse) -> pl.DataFrame:
 
 
 def accepted_terms(warehouse: Warehouse, lang: str) -> list[Entry]:
-    """The terms in `lang` that reviewers accepted, as lexicon entries."""
+    """The terms in `lang` that reviewers accepted, as lexicon entries. One that always flags has a second entry."""
     marked = pl.when(pl.col("labelled_by").is_not_null()).then(pl.col("definition") + " (model-labelled)")
     accepted = decisions(warehouse).filter(lang=lang, accepted=True)
     rows = accepted.select("term", "categories", marked.otherwise("definition")).iter_rows()
-    return [Entry(term, "phrase", lang, OWN, OWN, tuple(groups), definition) for term, groups, definition in rows]
+    phrases = [Entry(term, "phrase", lang, OWN, OWN, tuple(groups), definition) for term, groups, definition in rows]
+    return phrases + [Entry(term, "always_flag", lang, OWN, OWN) for term in accepted.filter("always_flag")["term"]]

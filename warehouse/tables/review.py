@@ -38,7 +38,7 @@ REVIEWS = TableSpec(
 )
 REVIEW_SHEETS = TableSpec(
     "review_sheets",
-    1,
+    2,
     "The posts of each exported review sheet.",
     ("ref",),
     (
@@ -46,8 +46,14 @@ REVIEW_SHEETS = TableSpec(
         Column("sheet", TEXT, "Shared by the rows of one export."),
         *_POST,
         Column("lang", TEXT, "The post's language."),
-        Column("random", pa.bool_(), "Whether it was drawn for the uniform sample, which alone feeds calibration."),
+        Column("random", pa.bool_(), "Whether it was drawn for the uniform sample, which calibrates and compares."),
         Column("exported_at", TIME, "When the sheet was written."),
+        Column(
+            "held_out",
+            pa.bool_(),
+            "Whether no training may use its text. Null in the rows of older releases, whose random rows are held out.",
+            nullable=True,
+        ),
     ),
 )
 
@@ -69,8 +75,8 @@ PROPOSALS = TableSpec(
         Column("rank", pa.int32(), "Counts from 1, the most promising."),
         Column("score", pa.float64(), "What the ranking is by. Comparable within one mining only."),
         Column("variant_of", TEXT, "The lexicon term that this one disguises.", nullable=True),
-        Column("posts", pa.int64(), "Distinct texts with the term, among those mined."),
-        Column("flagged_posts", pa.int64(), "Those of them that a model flagged."),
+        Column("posts", pa.int64(), "Scored posts that the term would catch, with copies and disguises."),
+        Column("flagged_posts", pa.int64(), "Those of them that are flagged already."),
         Column("recent_posts", pa.int64(), "Those of them from the crawl's last seven days."),
         Column("growth", pa.float64(), "Its share of those days' posts over its share before.", nullable=True),
         Column("examples", pa.list_(pa.struct([("source", TEXT), ("post_id", TEXT)])), "Posts with the term."),
@@ -81,7 +87,7 @@ PROPOSALS = TableSpec(
 )
 TERM_DECISIONS = TableSpec(
     "term_decisions",
-    1,
+    2,
     "Reviewers' decisions on terms. The latest for a term holds.",
     ("decided_at", "lang", "term"),
     (
@@ -92,5 +98,6 @@ TERM_DECISIONS = TableSpec(
         _CATEGORIES,
         _DEFINITION,
         _LABELLED_BY,
+        Column("always_flag", pa.bool_(), "Whether every post with the term is flagged. Null means no.", nullable=True),
     ),
 )
