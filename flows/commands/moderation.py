@@ -10,7 +10,6 @@ import typer
 from typer import Argument, Option
 
 from uncloak.flows.commands.arguments import Model, start
-from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
 
 app = typer.Typer()
@@ -21,12 +20,6 @@ Sheet = Annotated[Path, Argument(help="An .xlsx or .csv file.", resolve_path=Tru
 Source = Annotated[str | None, Option(help="The source, where two have the same id.")]
 Reviewer = Annotated[str | None, Option(help="Who gave the verdict. Default: your login name.")]
 MOST = 10_000
-
-
-@app.command()
-def report() -> None:
-    """Write the report, as the nightly does."""
-    print(_write_report(start()))
 
 
 @app.command()
@@ -132,16 +125,23 @@ def _write_report(settings: Settings) -> Path:
 @app.command()
 def calibrate(
     model: Model,
-    precision: Annotated[float, Option(help="The share of flags that should be right.")] = 0.8,
+    precision: Annotated[float | None, Option(help="The share of flags that should be right.")] = None,
+    recall: Annotated[float | None, Option(help="The share of hateful posts that should be flagged.")] = None,
+    flags_per_day: Annotated[int | None, Option(min=1, help="The most flags on an ordinary day.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show the table and the plot.")] = False,
 ) -> None:
-    """Fit probability and threshold to the reviewed random sample, as a new version."""
-    if not 0 < precision < 1:
-        raise UncloakError(f"--precision takes a share between 0 and 1, such as 0.8, not {precision:g}.")
+    """Show what each threshold gives on the reviewed random sample, and register a version that meets one target.
+
+    The default target is the champion's, or else a precision of 0.8.
+    """
     start()
     from uncloak.flows.calibrate import calibrate_model
     from uncloak.flows.commands.display import show_decision
 
-    show_decision(calibrate_model(model, precision))
+    if registered := calibrate_model(model, precision, recall, flags_per_day, dry_run):
+        show_decision(registered)
+    else:
+        print("This was a dry run, so no version was registered.")
 
 
 @app.command()

@@ -1,22 +1,17 @@
-"""Fits probability and threshold to a uniform sample of the team's own crawl."""
+"""The threshold that a team chose for its own crawl, as a bundle stores it."""
 
 import json
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
-import numpy as np
 from scipy.special import expit, logit
 from scipy.stats import binomtest
 
 from uncloak.models.bundle import Bundle
 from uncloak.models.thresholds import Thresholds
-from uncloak.models.training.tune_thresholds import platt
-from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.records import Array
+from uncloak.models.training.calibration_curve import CalibrationCurve, Goal, Target
 
 FILE = "operating_point.json"
-MIN_EACH = 20
-"""The fewest hateful posts, harmless posts and flags. Below it, a precision of 0.8 cannot be told from one of 0.55."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +26,16 @@ class OperatingPoint:
     hateful: int
     flagged: int
     right: int
+    goal: Goal = "precision"
+    """What `target` is."""
+    flags_per_day: float = 0
+
+    @classmethod
+    def on(cls, curve: CalibrationCurve, threshold: float, target: Target, trained: Thresholds) -> Self:
+        """The operating point at one threshold of a curve."""
+        at, thresholds = curve.at(threshold), replace(curve.thresholds, post=threshold)
+        counts = len(curve.hateful), int(curve.hateful.sum()), at.flagged, at.right
+        return cls(target.value, thresholds, trained, *counts, target.goal, at.flags_per_day)
 
     @classmethod
     def of(cls, bundle: Bundle) -> Self | None:
@@ -42,27 +47,32 @@ class OperatingPoint:
         point = cls(**found)
         return point if point.thresholds == bundle.manifest.thresholds else None  # Else they were chosen again since.
 
+    @property
+    def asked(self) -> Target:
+        """The target that it meets."""
+        return Target(self.goal, self.target)
+
     def save(self, bundle: Bundle) -> None:
-        """Write it into a bundle that is being derived, whose figures for scores and flags then no longer hold."""
+        """Write it into a bundle that is being derived. Its other figures remain those at training's threshold."""
         (bundle.folder / FILE).write_text(json.dumps(asdict(self), indent=2))
-        metrics = {
-            split: {name: value for name, value in figures.items() if not name.startswith("post_")}
-            for split, figures in bundle.manifest.metrics.items()
-        }
-        metrics["sample"] = {
-            "post_precision": 100 * self.right / self.flagged,
-            "post_recall": 100 * self.right / self.hateful,
-        }
-        bundle.manifest = replace(
-            bundle.manifest, thresholds=self.thresholds, metrics=metrics, reliability={}, robustness={}
-        )
+        sample = {"post_recall": 100 * self.right / self.hateful}
+        if self.flagged:
+            sample["post_precision"] = 100 * self.right / self.flagged
+        metrics = bundle.manifest.metrics | {"sample": sample}
+        bundle.manifest = replace(bundle.manifest, thresholds=self.thresholds, metrics=metrics, reliability={})
+
+    def tags(self) -> dict[str, str]:
+        """The tags of a version that has it: what was asked for, and what the sample showed."""
+        return {f"target_{self.goal}": f"{self.target:g}", "calibration": str(self)}
 
     def __str__(self) -> str:
-        low, high = binomtest(self.right, self.flagged).proportion_ci(method="wilson")
+        found = "none of them is flagged, so precision is unknown"
+        if self.flagged:
+            found = f"precision is {_share(self.right, self.flagged)} and recall {_share(self.right, self.hateful)}"
+        daily = f" That is about {self.flags_per_day:,.0f} flags a day." if self.flags_per_day else ""
         return (
-            f"Of {self.posts:,} random posts, {self.hateful:,} are hateful. At the threshold "
-            f"{self.thresholds.post:.2f}, precision is {self.right / self.flagged:.0%} "
-            f"(95% interval {low:.0%} to {high:.0%}) and recall {self.right / self.hateful:.0%}."
+            f"Of {self.posts:,} random posts, {self.hateful:,} are hateful. "
+            f"At the threshold {self.thresholds.post:.2f}, {found}.{daily}"
         )
 
 
@@ -80,41 +90,6 @@ def trained_post(bundle: Bundle) -> float:
     return float(expit(present.slope * (logit(trained.post) - trained.shift) / trained.slope + present.shift))
 
 
-def fit(scores: Array, hateful: Array, target: float, thresholds: Thresholds, trained: Thresholds) -> OperatingPoint:
-    """The operating point that flags most posts at a precision of `target`.
-
-    `scores` are on the scale of `thresholds`.
-    """
-    posts, positives = len(hateful), int(hateful.sum())
-    if min(positives, posts - positives) < MIN_EACH:
-        raise UncloakError(
-            f"The random sample has {positives:,} hateful and {posts - positives:,} harmless posts, and calibration "
-            f"needs {MIN_EACH} of each. Review another sheet: uncloak review export SHEET --random 500"
-        )
-    order = np.argsort(-scores)
-    logits, hateful = logit(np.clip(scores[order], 1e-12, 1 - 1e-12)), hateful[order]
-    slope, shift = platt(logits, hateful)
-    if slope <= 0:
-        raise UncloakError("In the random sample, hateful posts score no higher than harmless ones. Retrain the model.")
-    flagged = _most_flags(logits, hateful, target)
-    cut = logits[flagged - 1 : flagged + 1].mean()
-    composed = replace(
-        thresholds,
-        post=float(expit(slope * cut + shift)),
-        slope=slope * thresholds.slope,
-        shift=slope * thresholds.shift + shift,
-    )
-    return OperatingPoint(target, composed, trained, posts, positives, flagged, int(hateful[:flagged].sum()))
-
-
-def _most_flags(logits: Array, hateful: Array, target: float) -> int:
-    """How many of the best-scored posts to flag. Taking the most favours a lucky run, so one false flag is added."""
-    flags = np.arange(1, len(logits) + 1)
-    precision = hateful.cumsum() / (flags + 1)
-    precision[(flags < MIN_EACH) | (np.diff(logits, append=-np.inf) == 0)] = 0  # No threshold parts equal scores.
-    if precision.max() < target:
-        raise UncloakError(
-            f"No threshold reaches a precision of {target:g} with {MIN_EACH} or more flags in the random sample; the "
-            f"best is {np.floor(100 * precision.max()) / 100:.2f}. Ask for less, review more random posts, or retrain."
-        )
-    return int(flags[precision >= target][-1])
+def _share(part: int, whole: int) -> str:
+    low, high = binomtest(part, whole).proportion_ci(method="wilson")
+    return f"{part / whole:.0%} (95% interval {low:.0%} to {high:.0%})"

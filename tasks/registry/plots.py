@@ -1,10 +1,11 @@
-"""The figures of a training run."""
+"""The plots of a training and of a calibration."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from uncloak.models.training.calibration_curve import CalibrationCurve
 from uncloak.warehouse.records import SPLIT_NAMES
 
 
@@ -47,4 +48,23 @@ def reliability(splits: Mapping[str, Sequence[Mapping[str, float]]]) -> Figure:
         axes.plot([row["score"] for row in bins], [row["positive"] for row in bins], marker="o", label=split)
     axes.set(title="Reliability", xlabel="Mean score", ylabel="Share of posts that are positive")
     axes.legend()
+    return figure
+
+
+def calibration(curve: CalibrationCurve, marks: Mapping[str, float]) -> Figure:
+    """Precision, recall and flags a day by threshold, with a line at each of the named thresholds."""
+    figure = Figure(figsize=(9, 3.5), layout="constrained")
+    quality, workload = figure.subplots(1, 2)
+    thresholds = np.linspace(0.01, 0.99, 197)
+    rows = [curve.at(threshold) for threshold in thresholds]
+    quality.plot(thresholds, [100 * row.precision for row in rows], label="precision")
+    quality.plot(thresholds, [100 * row.recall for row in rows], label="recall")
+    workload.plot(thresholds, [row.flags_per_day for row in rows], color="C2")
+    titles = f"Percent, on {len(curve.hateful):,} random posts", f"Flags a day, of {curve.per_day:,.0f} posts"
+    for axes, title in zip((quality, workload), titles, strict=True):
+        for (name, threshold), style in zip(marks.items(), (":", "--"), strict=False):
+            axes.axvline(threshold, color="grey", linestyle=style, label=name)
+        axes.set(title=title, xlabel="Threshold", xlim=(0, 1), ylim=(0, None))
+        axes.grid(alpha=0.3)
+    quality.legend()
     return figure

@@ -2,26 +2,31 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
-import pyarrow.parquet as pq
+import numpy as np
 
 from uncloak.features.lang.languages import language
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
-from uncloak.models.metrics.bootstrap import Outcome, compare, compare_headline
+from uncloak.models.metrics.bootstrap import Comparison, Outcome, compare, compare_headline
+from uncloak.models.metrics.delong import compare_auc
 from uncloak.models.training import operating_point
+from uncloak.models.training.calibration_curve import has_enough
 from uncloak.models.training.operating_point import OperatingPoint, trained_post, trained_thresholds
 from uncloak.tasks.predictor import Predictor
+from uncloak.tasks.prepare.split import in_split, stored_split, text_keys
 from uncloak.tasks.registry.versions import Registry, Version
 from uncloak.warehouse.errors import UncloakError
-from uncloak.warehouse.inputs.examples import read_examples, text_key
+from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
-from uncloak.warehouse.records import Annotation, Example
+from uncloak.warehouse.records import Annotation, Array, Example, Output
+from uncloak.warehouse.review.random_sample import random_sample
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Warehouse
-from uncloak.warehouse.tables.training import SPLITS
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +46,11 @@ class Decision:
 def check_promotion(version: Version, registry: Registry, settings: Settings) -> Decision:
     """Whether a version may replace the champion. What cannot be compared is not promoted."""
     try:
-        champion = registry.find(version.name)
-        return _against(champion, version, registry, settings) if champion else Decision(True, "There was no champion.")
+        if champion := registry.find(version.name):
+            return _against(champion, version, registry, settings)
+        validation = Bundle(registry.bundle_folder(version)).manifest.metrics.get("validation", {})
+        blind = " It flags none of the hateful validation posts." if validation.get("post_recall") == 0 else ""
+        return Decision(True, f"There was no champion.{'' if version.reads_bio else blind}")
     except UncloakError as error:
         return Decision(False, f"It could not be compared with the champion. {error}")
 
@@ -55,51 +63,99 @@ def _against(champion: Version, version: Version, registry: Registry, settings: 
     if not (same_output or replaces_built_in) or not set(champion.languages) <= set(version.languages):
         raise UncloakError(f"It gives {_task(version, new)}, and {champion} gives {_task(champion, old)}.")
     if _network(old) == _network(new):
-        findings = f"It is the same network as {champion}."
+        decision = Decision(True, f"It is the same network as {champion}.")
     else:
-        examples = frozen_slice(old, new, Warehouse(settings.home))
-        if not examples and _network(old, but=_LEXICON) != _network(new, but=_LEXICON):
-            raise UncloakError("This warehouse has no validation post that neither of them trained on.")
-        probes = [] if champion.reads_bio else identity_probes(champion.languages)  # Its flags do not mean hate.
-        log.info("Comparing %s with %s on %d posts and %d probes", version, champion, len(examples), len(probes))
-        outcomes = (_outcomes(bundle, examples, probes, settings) for bundle in (old, new))
-        on_slice, on_probes = zip(*outcomes, strict=True)
-        output = new.recipe.output if same_output else "labels"
-        comparisons = [compare_headline(output, examples, *on_slice)] if examples else []
-        if probes:
-            comparisons.append(compare("harmless identity mentions left alone", ["post_accuracy"], probes, *on_probes))
-        if losses := [comparison for comparison in comparisons if comparison.lost]:
-            return Decision(False, f"It is worse than {champion}: {'; '.join(map(str, losses))}.")
-        findings = f"It is no worse than {champion}: {'; '.join(map(str, comparisons))}."
-        if not examples:
-            findings = f"It is the same network as {champion}, with another lexicon."
-        unprobed = [code for code in champion.languages if not language(code).identity_probes]
-        if unprobed and not champion.reads_bio:
-            findings += f" Identity mentions were not checked: no identity_probes.toml for {', '.join(unprobed)}."
-    if (point := OperatingPoint.of(old)) and not OperatingPoint.of(new):
+        decision = _by_measurement(champion, old, new, new.recipe.output if same_output else "labels", settings)
+    if decision.promoted and (point := OperatingPoint.of(old)) and not OperatingPoint.of(new):
         return Decision(
             False,
-            f"{findings} But {champion} is calibrated to your crawl and this version is not, so its flags would not "
-            f"keep their precision. To replace it: uncloak calibrate {version} --precision {point.target:g}",
+            f"{decision.reason} But {champion} is calibrated to your crawl and this version is not, so its flags "
+            f"would not meet your target. To replace it: uncloak calibrate {version} {point.asked}",
         )
-    return Decision(True, findings)
+    return decision
 
 
-def frozen_slice(old: Bundle, new: Bundle, warehouse: Warehouse) -> list[Example]:
+def _by_measurement(champion: Version, old: Bundle, new: Bundle, output: Output, settings: Settings) -> Decision:
+    """The decision that the validation posts, the team's random sample and the identity probes give."""
+    gives_flags = not champion.reads_bio
+    validation = frozen_slice(old, new, settings)
+    sample = _shared_sample(old, new, Warehouse(settings.home)) if gives_flags else []
+    probes = identity_probes(champion.languages) if gives_flags else []
+    labelled = len(validation) + len(sample)
+    if not labelled and _network(old, but=_LEXICON) != _network(new, but=_LEXICON):
+        raise UncloakError("This warehouse has no validation post or random sample that neither of them trained on.")
+    sets = validation, sample, probes
+    log.info("Comparing with %s on %d validation posts, %d random posts and %d probes", champion, *map(len, sets))
+    on_validation, on_sample, on_probes = zip(*(_outcomes(each, sets, settings) for each in (old, new)), strict=True)
+
+    findings = _Findings()
+    is_better_on_crawl = bool(sample) and findings.add_crawl(sample, *on_sample)
+    if validation:
+        # The team's crawl counts for more than a corpus does, but its sample says nothing of spans or quadruples.
+        is_outweighed = is_better_on_crawl and output == "labels"
+        findings.add(compare_headline(output, validation, *on_validation), decides=not is_outweighed)
+    if probes:
+        findings.add(compare("harmless identity mentions left alone", ["post_accuracy"], probes, *on_probes))
+    old_flags, new_flags = (any(map(_flags_any, each)) for each in zip(on_validation, on_sample, strict=True))
+    if gives_flags and labelled and not new_flags:
+        (findings.losses if old_flags else findings.others).append(f"it flags none of the {labelled:,} labelled posts")
+    if 0 < labelled < ENOUGH_POSTS:
+        findings.others.append("so few labelled posts show only a large difference")
+    if gives_flags and (unprobed := [code for code in champion.languages if not language(code).identity_probes]):
+        findings.others.append(f"identity mentions were not checked: no identity_probes.toml for {', '.join(unprobed)}")
+
+    if findings.losses:
+        verdict = f"It is worse than {champion}"
+    elif is_better_on_crawl:
+        verdict = f"It is better than {champion} on your crawl"
+    elif labelled:
+        verdict = f"It is no worse than {champion}"
+    else:
+        verdict = f"It is the same network as {champion}, with another lexicon"
+    return Decision(not findings.losses, f"{verdict}: {'; '.join(findings.losses + findings.others)}.")
+
+
+@dataclass
+class _Findings:
+    """What the comparisons showed. Any of the `losses` holds the new version back."""
+
+    losses: list[str] = field(default_factory=list)
+    others: list[str] = field(default_factory=list)
+
+    def add(self, comparison: Comparison, decides: bool = True) -> None:
+        """Note a comparison. Unless it decides, losing it holds nothing back."""
+        (self.losses if decides and comparison.lost else self.others).append(str(comparison))
+
+    def add_crawl(self, sample: Sequence[Example], old: Outcome, new: Outcome) -> bool:
+        """Note the comparison on the random sample, and say whether the new version wins it beyond chance."""
+        hateful, before, after = labels_of(sample), scores_of(old.predictions), scores_of(new.predictions)
+        self.add(comparison := compare_auc("AUC in your random sample", hateful, before, after))
+        look_inverted = comparison.old <= 50  # Then the reviews are in doubt, and so is a model that learned them.
+        return compare_auc("the reverse", hateful, after, before).at_best < 0 and not look_inverted
+
+
+def frozen_slice(old: Bundle, new: Bundle, settings: Settings) -> list[Example]:
     """Validation posts that neither trained on nor keeps for its test.
 
     They are the champion's, with its labels, so that bad new data cannot vouch for itself. The new version's own are
     added only where few of those are left.
     """
-    elsewhere = [("split", "!=", "validation")]
-    barred = {key for b in (old, new) for key in pq.read_table(b.splits, filters=elsewhere)["text_key"].to_pylist()}
+    barred = {key for bundle in (old, new) for split in ("train", "test") for key in text_keys(bundle, split)}
     chosen: dict[str, Example] = {}
     for bundle in (old, new):
-        split = warehouse.root / SPLITS.name / bundle.manifest.lineage.files["split"]
-        if len(chosen) < ENOUGH_POSTS and split.exists():
-            chosen = {text_key(e.text): e for e in read_examples(split) if e.split == "validation"} | chosen
+        if len(chosen) < ENOUGH_POSTS:
+            chosen = {text_key(e.text): e for e in in_split(stored_split(bundle, settings), "validation")} | chosen
             chosen = {key: example for key, example in chosen.items() if key not in barred}
     return [chosen[key] for key in sorted(chosen)[:SLICE_POSTS]]  # Keys are hashes: a fixed, random order.
+
+
+def _shared_sample(old: Bundle, new: Bundle, warehouse: Warehouse) -> list[Example]:
+    """The team's reviewed random posts that can measure both. Empty if they are too few."""
+    with suppress(UncloakError):
+        sample = random_sample(warehouse, old.languages, text_keys(old, "train") | text_keys(new, "train"))
+        if has_enough(labels_of(sample)):
+            return sample
+    return []
 
 
 def identity_probes(languages: Sequence[str]) -> list[Example]:
@@ -113,11 +169,24 @@ def predict(bundle: Bundle, examples: Sequence[Example], settings: Settings) -> 
     return Predictor(bundle.folder, hardware, fast_tier=False).predict(examples)
 
 
-def _outcomes(
-    bundle: Bundle, examples: Sequence[Example], probes: Sequence[Example], settings: Settings
-) -> tuple[Outcome, Outcome]:
-    predictions, threshold = predict(bundle, [*examples, *probes], settings), trained_post(bundle)
-    return Outcome(predictions[: len(examples)], threshold), Outcome(predictions[len(examples) :], threshold)
+def scores_of(predictions: Sequence[Annotation]) -> Array:
+    """The score of each prediction."""
+    return np.array([prediction.score or 0 for prediction in predictions], float)
+
+
+def labels_of(examples: Sequence[Example]) -> Array:
+    """Whether each post is hateful."""
+    return np.array([bool(example.gold.score) for example in examples], bool)
+
+
+def _outcomes(bundle: Bundle, sets: Sequence[Sequence[Example]], settings: Settings) -> list[Outcome]:
+    """The bundle's outcome on each set of posts. It is loaded once for all of them."""
+    predictions = iter(predict(bundle, [post for posts in sets for post in posts], settings))
+    return [Outcome(list(islice(predictions, len(posts))), trained_post(bundle)) for posts in sets]
+
+
+def _flags_any(outcome: Outcome) -> bool:
+    return bool((scores_of(outcome.predictions) >= outcome.threshold).any())
 
 
 def _network(bundle: Bundle, but: str = "") -> object:

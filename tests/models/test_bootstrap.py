@@ -1,17 +1,12 @@
-"""The paired bootstrap, and the fit to a sample of the crawl."""
+"""The paired bootstrap."""
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from uncloak.models.metrics.bootstrap import Outcome, compare, compare_headline
 from uncloak.models.metrics.measures import HEADLINE, auc, headline, label_metrics, measure
-from uncloak.models.thresholds import Thresholds
-from uncloak.models.training.operating_point import fit
-from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.records import Annotation, Example, Quad, Span
 
 TEXT = "một hai ba  bốn năm"
@@ -56,32 +51,3 @@ def test_a_loss_is_sure_or_over_a_point(broken, mended, lost):
     harmless = [Example("x", Annotation(0.0), "own")] * 1000
     old, new = flagging(range(mended)), flagging(range(500, 500 + broken))
     assert compare("accuracy", ["post_accuracy"], harmless, old, new).lost == lost
-
-
-def crawl(posts, seed):
-    """Logits of a model that is calibrated at 50% prevalence, on a crawl with 5%."""
-    chance = np.random.default_rng(seed)
-    hateful = chance.random(posts) < 0.05
-    return chance.normal(np.where(hateful, 4.5, -4.5), 3), hateful
-
-
-def test_the_fit_holds_on_posts_that_it_has_not_seen():
-    before = Thresholds(slope=0.5, shift=1.0)
-    logits, hateful = crawl(4000, 0)
-    after = fit(expit(0.5 * logits + 1), hateful, 0.8, before, before).thresholds
-    assert (after.slope, after.shift) == pytest.approx((1, logit(0.05)), abs=0.25)
-    logits, hateful = crawl(200_000, 1)
-    assert hateful[logits >= 0].mean() < 0.5
-    assert hateful[expit(after.slope * logits + after.shift) >= after.post].mean() == pytest.approx(0.8, abs=0.05)
-
-
-def test_a_sample_that_cannot_support_a_threshold_is_refused():
-    logits, hateful = crawl(1000, 0)
-    samples = {
-        "needs 20 of each": (logits[:100], hateful[:100]),
-        "score no higher": (-logits, hateful),
-        "No threshold reaches a precision of 0.8.*best is 0.3": (np.sign(logits), hateful),
-    }
-    for message, (scores, labels) in samples.items():
-        with pytest.raises(UncloakError, match=message):
-            fit(expit(scores), labels, 0.8, Thresholds(), Thresholds())

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 from prefect import flow
@@ -13,14 +14,18 @@ from support.stored import deliver, score
 from uncloak.flows.calibrate import calibrate_model
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
+from uncloak.models.metrics.bootstrap import Outcome
 from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.registry import promotion, tracking
 from uncloak.tasks.registry.register import register_bundle
 from uncloak.tasks.registry.versions import Registry
 from uncloak.tasks.report.publish import publish_report
+from uncloak.tasks.versions.calibrate import calibrated_like_champion
 from uncloak.warehouse.current import record_champions
+from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
+from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.review.import_sheet import import_sheet
 from uncloak.warehouse.tables.training import SPLITS
@@ -72,7 +77,7 @@ def test_a_worse_model_is_not_promoted(trained, settings, warehouse, tmp_path, m
     assert registry.tags(registry.resolve("zh-hate@challenger"))["promotion"] == decision.reason
 
     splits = pl.read_parquet([good.splits, flipped.splits]).filter(pl.col("split") != "validation")
-    assert {text_key(e.text) for e in promotion.frozen_slice(good, flipped, warehouse)}.isdisjoint(splits["text_key"])
+    assert {text_key(e.text) for e in promotion.frozen_slice(good, flipped, settings)}.isdisjoint(splits["text_key"])
 
     assert "no worse than zh-hate/1" in register(nudged(good, tmp_path / "equal"), settings).reason
     assert aliases(settings) == {"champion": 3}
@@ -87,6 +92,10 @@ def test_a_worse_model_is_not_promoted(trained, settings, warehouse, tmp_path, m
             promotion, "predict", biased(promotion.predict, registry.bundle_folder(registry.resolve("zh-hate/1")))
         )
         assert judged().reason.startswith("It is worse than zh-hate/3: harmless identity mentions")
+    blind = register(nudged(good, tmp_path / "blind", post=1.0), settings)
+    posts = len(promotion.frozen_slice(good, good, settings))
+    assert not blind.promoted and f"on {posts} posts" in blind.reason
+    assert f"it flags none of the {posts} labelled posts; so few" in blind.reason
     for file in warehouse.files(SPLITS):
         file.unlink()
     assert "no validation post" in judged().reason
@@ -104,7 +113,7 @@ def biased(predict, folder):
 
 
 @pytest.mark.usefixtures("prefect")
-def test_calibration_makes_a_champion_that_retraining_does_not_undo(trained, settings, warehouse, tmp_path):
+def test_calibration_makes_a_champion_that_retraining_does_not_undo(trained, settings, warehouse, tmp_path, caplog):
     good = trained("good")
     register(good, settings)
     texts = HARMLESS[2::3] + HATEFUL[2::9]
@@ -121,6 +130,12 @@ def test_calibration_makes_a_champion_that_retraining_does_not_undo(trained, set
     hateful = set(HATEFUL[2::9][10:])  # The moderators are milder than the model's training labels.
     fill(sheet, {place: {"verdict": str(row["text"] in hateful)} for place, row in enumerate(read_sheet(sheet))})
     import_sheet(warehouse, sheet)
+    with pytest.raises(UncloakError, match="No threshold reaches a precision"):
+        calibrate_model("zh-hate")
+    assert "Threshold  Precision  Recall  Flags a day" in caplog.text
+    assert (settings.home.reports / "calibration-zh-hate.png").read_bytes().startswith(b"\x89PNG")
+    assert calibrate_model("zh-hate", recall=0.5, dry_run=True) is None
+    assert aliases(settings) == {"champion": 1}
     assert calibrate_model("zh-hate", 0.6).decision.promoted
     registry = Registry(settings)
     calibrated = registry.resolve("zh-hate")
@@ -130,15 +145,41 @@ def test_calibration_makes_a_champion_that_retraining_does_not_undo(trained, set
     assert verdicts["score"].mean() == pytest.approx(truth.mean(), abs=0.01)
     assert registry.tags(calibrated)["target_precision"] == "0.6"
 
-    decision = register(nudged(good, tmp_path / "retrained"), settings)
+    retrained = nudged(good, tmp_path / "retrained")
+    decision = register(retrained, settings)
     assert not decision.promoted
     assert decision.reason.endswith("uncloak calibrate zh-hate/3 --precision 0.6")
     page = report().read_text("utf-8")
     assert "Calibrated to this crawl" in page
     assert "zh-hate/3 was held back" in page
 
+    for file in warehouse.files(SPLITS):  # The held-out reviews are enough to compare on.
+        file.unlink()
+    with (
+        tracking.tracked_run(registry, "new"),
+        calibrated_like_champion(retrained.folder, "zh-hate", settings) as folder,
+    ):
+        decision = register_bundle.fn(folder, "zh-hate", settings).decision
+    assert decision.promoted and "AUC in your random sample" in decision.reason
+    assert registry.tags(registry.resolve("zh-hate"))["target_precision"] == "0.6"
+    assert "validation_post_macro_f1" in registry.metrics(registry.resolve("zh-hate"))
+
     with get_client(sync_client=True) as client:
         link = max(client.read_artifacts(), key=lambda artifact: artifact.created).data
     run_id = link.split("/runs/")[1].split("/")[0]
     (artifact,) = registry.client.list_artifacts(run_id, "report")
     assert artifact.path in link
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_better", "is_worse"),
+    [(1, 3, True, False), (3, 1, False, True), (1, 1, False, False), (-1, 3, False, False)],
+    ids=["better", "worse", "equal", "inverted reviews"],
+)
+def test_the_teams_sample_tells_better_from_worse(before, after, is_better, is_worse):
+    sample = [Example("x", Annotation(float(number % 2)), "sample") for number in range(200)]
+    noise = np.random.default_rng(0).normal(size=200)
+    scores = (noise + signal * promotion.labels_of(sample) for signal in (before, after))
+    findings = promotion._Findings()
+    found = findings.add_crawl(sample, *(Outcome(list(map(Annotation, each)), 0.5) for each in scores))
+    assert (found, bool(findings.losses)) == (is_better, is_worse)

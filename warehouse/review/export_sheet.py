@@ -16,6 +16,7 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.files.write_sheet import check_sheet_path, write_sheet
 from uncloak.warehouse.records import KINDS
 from uncloak.warehouse.review.import_sheet import DETAILS
+from uncloak.warehouse.review.random_sample import holds_enough
 from uncloak.warehouse.review.term_proposals import decisions
 from uncloak.warehouse.scores.recent_verdicts import KEY, TEXT_KEY, Recent
 from uncloak.warehouse.storage.store import Warehouse
@@ -50,7 +51,8 @@ def export_sheet(warehouse: Warehouse, path: Path, quotas: Quotas, lang: str | N
         if candidates.is_empty():
             raise UncloakError(f"No post{f' in {lang}' if lang else ''} has a score yet. Run: uncloak score")
         languages = candidates.sort(pl.col("lang").cast(pl.String)).partition_by("lang")
-        rows = recent.in_full(pl.concat(_choose(posts, quotas) for posts in languages))
+        chosen = (_with_held_out(_choose(posts, quotas), warehouse) for posts in languages)
+        rows = recent.in_full(pl.concat(chosen))
         rows = rows.with_columns(ref=pl.Series([f"r{secrets.token_hex(6)}" for _ in range(len(rows))], dtype=pl.String))
         shown = rows.filter(_UNREVIEWED)  # A random post that has a verdict already keeps it.
         if shown.is_empty():
@@ -105,6 +107,12 @@ def _choose(posts: pl.DataFrame, quotas: Quotas) -> pl.DataFrame:
         sample.with_columns(why=pl.lit("random")),
     ]
     return pl.concat(parts).with_columns(random=pl.col("why") == "random")
+
+
+def _with_held_out(rows: pl.DataFrame, warehouse: Warehouse) -> pl.DataFrame:
+    """One language's rows, with `held_out`. The random ones come shuffled, so every other one is a uniform sample."""
+    step = 2 if len(rows) and holds_enough(warehouse, rows["lang"][0]) else 1
+    return rows.with_columns(held_out=pl.col("random") & (pl.int_range(pl.len()) % step == 0))
 
 
 def _with_parents(warehouse: Warehouse, posts: pl.DataFrame) -> pl.DataFrame:

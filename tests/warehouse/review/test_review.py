@@ -3,6 +3,8 @@
 import csv
 import unicodedata
 import zipfile
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -14,10 +16,12 @@ from support.stored import deliver, score, stored
 from uncloak.warehouse.current import current_verdicts, record_champions
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.inputs.examples import text_key
+from uncloak.warehouse.review.daily_posts import DailyPosts
 from uncloak.warehouse.review.export_sheet import Quotas, export_sheet
 from uncloak.warehouse.review.import_sheet import _places, import_sheet, review_post
-from uncloak.warehouse.review.reviews import random_sample, reviewed_examples
-from uncloak.warehouse.tables.review import REVIEWS, TERM_DECISIONS
+from uncloak.warehouse.review.random_sample import held_out_keys, random_sample
+from uncloak.warehouse.review.reviews import reviewed_examples
+from uncloak.warehouse.tables.review import REVIEW_SHEETS, REVIEWS, TERM_DECISIONS
 
 LONG_ID = "1790000000000000001"
 TEXTS = {
@@ -229,9 +233,66 @@ def test_only_a_finished_random_sample_feeds_calibration(export, warehouse):
         random_sample(warehouse, ["vi"], {text_key(text) for text in TEXTS.values()})
 
 
-def test_a_half_composed_letter_is_found():
-    text = "cái th\u0103\u0300ng này"
-    assert _places(text, "th\u1eb1ng") == [{"start": 4, "end": 10}]
+def review_all(warehouse, sheet):
+    fill(sheet, {place: {"verdict": "hateful"} for place in range(len(read_sheet(sheet)))})
+    import_sheet(warehouse, sheet)
+    return {why: {row["text"] for row in read_sheet(sheet) if row["why"] == why} for why in ("random", "unsure")}
+
+
+def trained_on(warehouse):
+    return {example.text for example in reviewed_examples(warehouse, "vi", "labels")}
+
+
+def test_held_out_rows_never_train_and_still_measure_a_retrained_model(export, warehouse, tmp_path, monkeypatch):
+    first = review_all(warehouse, export(quotas=(0, 5, 10)))
+    assert trained_on(warehouse) == {text.removeprefix("'") for text in first["unsure"]}
+    held_out = {example.text for example in random_sample(warehouse, ["vi"], set())}
+    copies = pl.DataFrame({"id": "shouted", "text": [min(held_out).upper()]})
+    deliver(warehouse, tmp_path / "copy.csv", copies.write_csv(), lang="vi")
+    review_post(warehouse, "shouted", None, {"verdict": "harmless"})
+    assert len(trained_on(warehouse)) == 5
+
+    monkeypatch.setattr("uncloak.warehouse.review.random_sample.ENOUGH_HATEFUL", 10)
+    review_all(warehouse, export("next.csv", (0, 0, 100)))
+    drawn = warehouse.scan(REVIEW_SHEETS).filter(pl.col("exported_at") == pl.col("exported_at").max()).collect()
+    assert (len(drawn), drawn["held_out"].sum()) == (45, 23)
+    learned = set(map(text_key, trained_on(warehouse)))
+    sample = {text_key(example.text) for example in random_sample(warehouse, ["vi"], learned)}
+    assert learned and sample.isdisjoint(learned)
+    assert sample == held_out_keys(warehouse, "vi") >= set(map(text_key, held_out))
+
+
+def test_the_random_rows_of_an_older_release_are_held_out(export, warehouse):
+    review_all(warehouse, export(quotas=(0, 5, 10)))
+    (file,) = warehouse.files(REVIEW_SHEETS)
+    REVIEW_SHEETS.write(pl.read_parquet(file).with_columns(held_out=None).to_arrow(), file)
+    assert len(trained_on(warehouse)) == 5
+
+
+def test_an_ordinary_day_is_the_median_one_whether_posts_come_nightly_or_at_once(warehouse, tmp_path):
+    def night(name, times, scored_at):
+        posts = pl.DataFrame({"id": [f"{name}{n}" for n in range(len(times))], "text": "好", "created_at": times})
+        deliver(warehouse, tmp_path / f"{name}.csv", posts.write_csv(), lang="zh")
+        row = {"score": 0.1, "flagged": False, "scored_at": scored_at, "run_id": name}
+        score(warehouse, "vi-spans", 1, dict.fromkeys(posts["id"], row))
+
+    today = datetime.now(UTC)
+    assert DailyPosts(warehouse, ["zh"], ZoneInfo("UTC")).texts(5) == []
+    night("backfill", [today - timedelta(days=100 + n // 4) for n in range(38)], today - timedelta(days=2))
+    daily = DailyPosts(warehouse, ["zh"], ZoneInfo("UTC"))
+    assert (daily.per_day, len(daily.texts(100)), len(daily.texts(5))) == (4, 28, 5)
+    for ago in (1, 0):
+        night(f"ago{ago}-", [today - timedelta(days=50 + n) for n in range(6)], today - timedelta(days=ago))
+    assert DailyPosts(warehouse, ["zh"], ZoneInfo("UTC")).per_day == 6
+
+
+def test_the_models_words_are_taken_back_where_a_letter_is_half_composed(export, warehouse, tmp_path):
+    deliver(warehouse, tmp_path / "half.csv", "id,text\nhalf,cái th\u0103\u0300ng này\n", lang="vi")
+    marked = {"start": 4, "end": 10, "text": "th\u0103\u0300ng"}
+    score(warehouse, "vi-spans", 1, {"half": {"score": 0.999, "flagged": True, "spans": [marked]}})
+    fill(sheet := export(), {0: {"verdict": "hateful", "words": read_sheet(sheet)[0]["model_words"]}})
+    import_sheet(warehouse, sheet)
+    assert stored(warehouse, "words", spec=REVIEWS) == [([{"start": 4, "end": 10}],)]
 
 
 @given(
