@@ -16,7 +16,7 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.language_codes import chosen_language
 from uncloak.warehouse.records import MAX_TEXT
 from uncloak.warehouse.settings import Settings
-from uncloak.warehouse.tables.scores import UNSUPPORTED
+from uncloak.warehouse.tables.scores import UNSUPPORTED, WHY_LIFTED
 
 Row = dict[str, Any]
 
@@ -30,13 +30,13 @@ class Model(NamedTuple):
 
 
 def check_texts(texts: Sequence[str], lang: str | None, settings: Settings) -> list[Row]:
-    """For each text: itself, its language, the model that decided, and the columns of `VERDICTS`."""
+    """For each text: itself, its language, the model that decided, the columns of `VERDICTS`, and `lifted`."""
     _refuse_bad_texts(texts)
     given = chosen_language(lang)
     langs = [given or detect_language(text) for text in texts]
     rows: list[Row] = [
         {"text": text, "lang": code, "model": None, "model_version": None, **dict.fromkeys(VERDICTS.names)}
-        | {"status": UNSUPPORTED if text.strip() else "empty"}
+        | {"status": UNSUPPORTED if text.strip() else "empty", "lifted": None}
         for text, code in zip(texts, langs, strict=True)
     ]
     with champion_folders(settings) as champions:
@@ -48,6 +48,7 @@ def check_texts(texts: Sequence[str], lang: str | None, settings: Settings) -> l
                     verdict = dict.fromkeys(VERDICTS.names) | json.loads(json.dumps(found))  # Tuples become lists.
                     if row["model"] is None or _strength(verdict) > _strength(row):
                         row.update(verdict, model=model.name, model_version=model.version)
+            _lift_flags([row for row in in_language if row["rests_on"]], code, champions, settings)
     return rows
 
 
@@ -71,8 +72,18 @@ def _deciding_models(lang: str, champions: Folders) -> list[Model]:
     return [Model(NAMES[lang], None, Bundle(folder))] if folder else []
 
 
-def _strength(verdict: Row) -> tuple[bool, float]:
-    return bool(verdict["flagged"]), verdict["score"] or 0
+def _strength(verdict: Row) -> tuple[bool, bool, float]:
+    return bool(verdict["flagged"]), not verdict["rests_on"], verdict["score"] or 0
+
+
+def _lift_flags(rows: list[Row], lang: str, champions: Folders, settings: Settings) -> None:
+    """Lift the flags that rest on slurs which a champion finds harmless, as the current verdicts would."""
+    for bundle in map(Bundle, champions.values() if rows else ()):
+        if bundle.recipe.dual.lift and lang in bundle.languages:
+            predictor = _predictor(bundle.folder, _hardware(settings), settings.fast_tier)
+            for row, use in zip(rows, predictor.rows([row["text"] for row in rows]), strict=True):
+                if set(row["rests_on"]) <= set(use.get("harmless_slurs", ())):
+                    row.update(flagged=False, kind=None, groups=None, lifted=WHY_LIFTED + ", ".join(row["rests_on"]))
 
 
 def _hardware(settings: Settings) -> Hardware:

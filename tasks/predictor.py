@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 
 from uncloak.features.featurizer import Featurizer
+from uncloak.features.matching.slurs import with_neutral_names
 from uncloak.features.text.markup import Reading
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
@@ -64,7 +65,9 @@ class Predictor:
             readings = {text: Reading(reading.own) for text, reading in readings.items()}
         quoted = [(part.text, None) for reading in readings.values() for part in reading.quoted]
         predictions = self._predictions([*wanted, *quoted])
-        return [self._row(post, readings[post[0]], predictions) for post in posts]
+        own = {post: predictions[post] for post in wanted}
+        on_slurs = self._harmless_slurs(own) if self.bundle.recipe.reclaims else self._rests_on(own)
+        return [self._row(post, readings[post[0]], predictions) | on_slurs.get(post, {}) for post in posts]
 
     def audit(self, texts: Sequence[str]) -> Audit | None:
         """A check of the fast tier's decisions on `texts` against the full model. None if no fast tier is in use."""
@@ -88,6 +91,37 @@ class Predictor:
                 annotation, found = self._featurizer.reconcile(post[0], annotation, found)
             predictions[post] = Prediction(annotation, tier, found)
         return predictions
+
+    def _rests_on(self, predictions: dict[Post, Prediction]) -> dict[Post, dict[str, list[str]]]:
+        """That column for the flagged posts that pass with neutral names, but for threats and always-flag terms."""
+        reworded = {}
+        for post, (annotation, _, hits) in predictions.items():
+            if self.thresholds.flags(annotation) and annotation.kind != "threat":
+                text, slurs = with_neutral_names(post[0], hits, self.bundle.recipe.lang)
+                if slurs and not self._featurizer.always_flag(Annotation(), hits).score:
+                    reworded[post] = text, slurs
+        again = self._predictions([(text, None) for text, _ in reworded.values()])
+        return {
+            post: {"rests_on": slurs}
+            for post, (text, slurs) in reworded.items()
+            if not self.thresholds.flags(again[text, None].annotation)
+        }
+
+    def _harmless_slurs(self, predictions: dict[Post, Prediction]) -> dict[Post, dict[str, list[str]]]:
+        """That column for the posts that the model is sure of, also without a biography, which anyone can write."""
+        if not (lift := self.bundle.recipe.dual.lift):
+            return {}
+
+        def is_sure(said: Prediction) -> bool:
+            return (said.annotation.score or 0) >= max(lift, self.thresholds.post)
+
+        sure = {post: said for post, said in predictions.items() if is_sure(said)}
+        alone = self._predictions([(text, None) for text, bio in sure if bio and self.bundle.recipe.features.bio])
+        return {
+            post: {"harmless_slurs": [hit.text for hit in said.hits]}
+            for post, said in sure.items()
+            if is_sure(alone.get((post[0], None), said))
+        }
 
     def _row(self, post: Post, reading: Reading, predictions: dict[Post, Prediction]) -> dict[str, Any]:
         text, has_words = post[0], bool(reading.own.text.strip())

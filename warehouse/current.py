@@ -14,7 +14,7 @@ from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import POSTS
 from uncloak.warehouse.tables.review import HARMLESS, HATEFUL, REVIEWS
-from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES, VERSION
+from uncloak.warehouse.tables.scores import CHAMPIONS, SCORES, VERSION, WHY_LIFTED
 from uncloak.warehouse.tables.upgrades import scan_champions, upgrade_verdict_tables
 
 _OF_POST = [*POST, "revision", "text", "lang", "bio", "created_at", "ingested_at", "input_hash"]
@@ -25,17 +25,25 @@ _CONTEXT = ["author", "thread", "parent", "url"]
 _OF_REVIEW = ["review", "reviewer", "reviewed_at", "review_words"]
 _REVIEW_ORDER = ["reviewed_at", "hateful", *POST]
 """The last review counts. Where one import disagrees about copies of a text, that is a hateful one."""
+_STRENGTH = ["ok", "may_lead", "flagged", "firm", "score", "model"]
 _SINCE, _REVIEW = pl.col("since"), pl.col("review")
 
-REVIEW_WINS = {
-    "model_flagged": pl.col("flagged"),
-    "flagged": pl.coalesce(_REVIEW == HATEFUL, "flagged"),
-    "kind": pl.when(_REVIEW.ne_missing(HARMLESS)).then(pl.coalesce("review_kind", "kind")),
-}
-"""The columns that a review changes, in a frame that has the deciding score row's and those of `with_reviews`."""
-
-RANKING = ["model", "age", "ok", "may_lead", "flagged", "score"]
+RANKING = [*_STRENGTH, "age"]
 """The columns of `eligible_scores` that `strongest_first` needs."""
+
+LIFTS = (pl.col("rests_on").list.set_difference("harmless_slurs").list.len() == 0).fill_null(False)
+"""Whether a score row's flag rests only on slurs that `with_slur_uses` has found harmless."""
+
+_LIFTED = LIFTS & _REVIEW.is_null()
+_CLEARED = _LIFTED | _REVIEW.eq_missing(HARMLESS)
+
+OVERRULED = {
+    "model_flagged": pl.col("flagged"),
+    "flagged": pl.coalesce(_REVIEW == HATEFUL, pl.col("flagged") & ~LIFTS),
+    "kind": pl.when(~_CLEARED).then(pl.coalesce("review_kind", "kind")),
+    "lifted": _LIFTED,
+}
+"""What a review or a lifted flag changes in the deciding score row, after `with_reviews` and `with_slur_uses`."""
 
 
 class Champion(NamedTuple):
@@ -71,7 +79,8 @@ def current_posts(warehouse: Warehouse) -> pl.LazyFrame:
 def eligible_scores(warehouse: Warehouse) -> pl.LazyFrame:
     """The score rows that can count: those of the champions, present and past, of the models now in production.
 
-    `age` is 0 in the rows of a model's champion, 1 in those of the champion before it, and so on.
+    `age` is 0 in the rows of a model's champion, 1 in those of the champion before it, and so on. `firm` is
+    false where a flag could be lifted.
     """
     champions = scan_champions(warehouse)
     in_production = champions.filter(_SINCE.eq(_SINCE.max()))
@@ -88,14 +97,14 @@ def eligible_scores(warehouse: Warehouse) -> pl.LazyFrame:
         .join(tenures.collect().lazy(), on=["model", "model_version"])
         .filter(same_content)
         .drop("champion_digest")
-        .with_columns(ok=pl.col("status") == "ok", may_lead=may_lead)
+        .with_columns(ok=pl.col("status") == "ok", may_lead=may_lead, firm=pl.col("rests_on").is_null())
     )
 
 
 def strongest_first(eligible: pl.LazyFrame, key: Sequence[str]) -> pl.LazyFrame:
     """Each model's row for each input, which `key` names. The first row of an input decides its verdict."""
     of_each_model = eligible.sort("ok", "age", descending=[True, False]).unique([*key, "model"], keep="first")
-    return of_each_model.sort("ok", "may_lead", "flagged", "score", "model", descending=True, nulls_last=True)
+    return of_each_model.sort(_STRENGTH, descending=True, nulls_last=True)
 
 
 def production_scores(warehouse: Warehouse) -> pl.LazyFrame:
@@ -134,26 +143,35 @@ def with_reviews(posts: pl.LazyFrame, latest: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
+def with_slur_uses(posts: pl.LazyFrame, eligible: pl.LazyFrame) -> pl.LazyFrame:
+    """`posts`, with `reclaimed` and `harmless_slurs`. Those models' rows carry the post's `content_hash`."""
+    uses = (
+        strongest_first(eligible.drop_nulls("reclaimed"), INPUT)
+        .group_by(*POST, content_hash="input_hash")
+        .agg(pl.col("reclaimed").all(), pl.col("harmless_slurs").explode().drop_nulls())
+    )
+    return posts.join(uses, on=[*POST, "content_hash"], how="left")
+
+
 def current_verdicts(warehouse: Warehouse | None = None) -> pl.LazyFrame:
     """A row per post: its latest revision, with the models' verdict and any review. By default in `UNCLOAK_HOME`."""
     warehouse = warehouse or Warehouse(Settings.from_env().home)
-    scores = strongest_first(eligible_scores(warehouse), INPUT)
-    decided = scores.group_by(INPUT).agg(
-        pl.col("status", *_OF_DECIDER).first(), pl.col(_OF_ANY).first(ignore_nulls=True)
+    eligible = eligible_scores(warehouse)
+    decided = (
+        strongest_first(eligible, INPUT)
+        .group_by(INPUT)
+        .agg(pl.col("status", "rests_on", *_OF_DECIDER).first(), pl.col(_OF_ANY).first(ignore_nulls=True))
     )
-    # Models of reclaimed use also read the biography, so their rows carry the post's `content_hash`.
-    reclaimed = (
-        scores.filter(pl.col("reclaimed").is_not_null())
-        .group_by(*POST, content_hash="input_hash")
-        .agg(pl.col("reclaimed").all())
-    )
-    groups = pl.when(_REVIEW.ne_missing(HARMLESS)).then(pl.coalesce("review_groups", "groups"))
+    details = {
+        "groups": pl.when(~_CLEARED).then(pl.coalesce("review_groups", "groups")),
+        "lifted": pl.when(_LIFTED).then(WHY_LIFTED + pl.col("rests_on").list.join(", ")),
+    }
+    of_models = ["status", *_OF_DECIDER, *_OF_ANY, "reclaimed"]
     return (
-        with_reviews(current_posts(warehouse), overruling_reviews(warehouse))
+        with_reviews(with_slur_uses(current_posts(warehouse), eligible), overruling_reviews(warehouse))
         .join(decided, on=INPUT, how="left")
-        .join(reclaimed, on=[*POST, "content_hash"], how="left")
-        .with_columns(pl.col("status").fill_null("pending"), **REVIEW_WINS, groups=groups)
-        .select(*_OF_POST, "status", *_OF_DECIDER, *_OF_ANY, "reclaimed", *_CONTEXT, "model_flagged", *_OF_REVIEW)
+        .with_columns(pl.col("status").fill_null("pending"), **OVERRULED | details)
+        .select(*_OF_POST, *of_models, *_CONTEXT, "model_flagged", *_OF_REVIEW, "lifted")
     )
 
 
@@ -189,11 +207,14 @@ decided AS (
     FROM production
     WINDOW strongest_first AS (
         PARTITION BY source, post_id, input_hash
-        ORDER BY status = 'ok' DESC, (quads IS NULL OR trial IS NULL) DESC, flagged DESC, score DESC, model DESC
+        ORDER BY status = 'ok' DESC, (quads IS NULL OR trial IS NULL) DESC, flagged DESC, rests_on IS NULL DESC,
+            score DESC, model DESC
         ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING)
     QUALIFY 1 = row_number() OVER strongest_first),
 reclaim AS (
-    SELECT source, post_id, input_hash AS content_hash, bool_and(reclaimed) AS reclaimed FROM production GROUP BY ALL),
+    SELECT source, post_id, input_hash AS content_hash, bool_and(reclaimed) AS reclaimed,
+        flatten(list(harmless_slurs)) AS harmless_slurs
+    FROM production WHERE reclaimed IS NOT NULL GROUP BY ALL),
 posts AS (
     FROM {table(POSTS)}
     QUALIFY revision = max(revision) OVER (PARTITION BY source, post_id)),
@@ -205,18 +226,20 @@ of_copy AS (SELECT input_hash, max(number) AS number FROM reviews GROUP BY ALL),
 by_models AS (
     SELECT {columns("posts", _OF_POST)},
         coalesce(decided.status, 'pending') AS status, {columns("decided", _OF_DECIDER + _OF_ANY)},
-        reclaim.reclaimed, {columns("posts", _CONTEXT)}
+        reclaim.reclaimed, {columns("posts", _CONTEXT)},
+        if(list_has_all(reclaim.harmless_slurs, decided.rests_on), decided.rests_on, NULL) AS lifts
     FROM posts
     LEFT JOIN decided USING (source, post_id, input_hash)
     LEFT JOIN reclaim USING (source, post_id, content_hash))
 SELECT
-    by_models.* REPLACE (
-        coalesce(hateful, flagged) AS flagged,
-        if(hateful IS NOT FALSE, coalesce(reviews.kind, by_models.kind), NULL) AS kind,
-        if(hateful IS NOT FALSE, coalesce(nullif(reviews.groups, []), by_models.groups), NULL) AS groups),
+    by_models.* EXCLUDE (lifts) REPLACE (
+        coalesce(hateful, flagged AND lifts IS NULL) AS flagged,
+        if(coalesce(hateful, lifts IS NULL), coalesce(reviews.kind, by_models.kind), NULL) AS kind,
+        if(coalesce(hateful, lifts IS NULL), coalesce(nullif(reviews.groups, []), by_models.groups), NULL) AS groups),
     by_models.flagged AS model_flagged,
     CASE hateful WHEN true THEN '{HATEFUL}' WHEN false THEN '{HARMLESS}' END AS review,
-    reviewer, reviewed_at, words AS review_words
+    reviewer, reviewed_at, words AS review_words,
+    if(hateful IS NULL, '{WHY_LIFTED}' || array_to_string(lifts, ', '), NULL) AS lifted
 FROM by_models
 LEFT JOIN own USING (source, post_id, input_hash)
 LEFT JOIN of_copy USING (input_hash)

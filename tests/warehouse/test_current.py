@@ -84,6 +84,23 @@ def test_an_edit_is_pending_and_reclaimed_use_is_no_score_of_hate(warehouse, tmp
     ]
 
 
+def test_a_flag_is_lifted_if_all_the_slurs_that_it_rests_on_are_harmless(warehouse, tmp_path):
+    deliver(warehouse, tmp_path / "b.csv", "id,text,bio\n4,d,out\n5,e,\n6,f,\n7,g,\n")
+    crown(warehouse, ("a", 1), ("b", 1), ("reclaim", 1))
+    flag = says(0.9, True, kind="group_attack", groups=["LGBTQ"])
+    on_slurs, harmless = flag | {"rests_on": ["x", "y"]}, says(0.9, None, reclaimed=True, harmless_slurs=["y", "x"])
+    score(warehouse, "a", 1, dict.fromkeys("134567", on_slurs) | {"2": flag})
+    score(warehouse, "b", 1, {"6": says(0.6, True, kind="threat")})
+    others = {"3": harmless | {"harmless_slurs": ["x"]}, "5": harmless | {"harmless_slurs": None}}
+    score(warehouse, "reclaim", 1, dict.fromkeys("12467", harmless) | others)
+    assert flagged_by_run(warehouse, "run") == 4
+    review_post(warehouse, "7", None, {"verdict": "hateful"})
+    lifted = (False, True, None, None, "Flagged only for slurs that are not derogatory here: x, y")
+    stands = (True, True, "group_attack", ["LGBTQ"], None)
+    expected = [lifted, stands, stands, lifted, stands, (True, True, "threat", None, None), stands]
+    assert verdicts(warehouse, "flagged", "model_flagged", "kind", "groups", "lifted") == expected
+
+
 def test_a_home_without_a_record_of_champions(warehouse, settings):
     score(warehouse, "zh-hate", 1, dict.fromkeys("123", says(0.1)))
     score(warehouse, "zh-hate", 2, dict.fromkeys("123", says(0.2)))
@@ -164,7 +181,8 @@ OUTPUTS = st.fixed_dictionaries(
         "groups": st.sampled_from([None, ["Region"]]),
         "trial": st.sampled_from([False, False, None, True]),
     }
-)
+).flatmap(lambda row: st.sampled_from([row, row | {"flagged": True, "rests_on": ["x"]}]))
+USES = st.fixed_dictionaries({"reclaimed": st.booleans(), "harmless_slurs": st.sampled_from([["x"], ["y"], None])})
 REVIEW = st.fixed_dictionaries(
     {
         "hateful": st.booleans(),
@@ -181,8 +199,9 @@ REVIEW = st.fixed_dictionaries(
     st.lists(st.dictionaries(MODELS, VERSIONS, min_size=2), min_size=1, max_size=3),
     st.dictionaries(st.tuples(st.sampled_from("12"), MODELS, VERSIONS), OUTPUTS | st.just(UNSUPPORTED), min_size=10),
     st.dictionaries(st.tuples(st.sampled_from("1245"), st.integers(0, 1)), REVIEW, min_size=1, max_size=4),
+    st.fixed_dictionaries({"1": USES, "2": USES}),
 )
-def test_polars_sql_and_the_report_agree(warehouse, tmp_path, history, rows, reviews):
+def test_polars_sql_and_the_report_agree(warehouse, tmp_path, history, rows, reviews, uses):
     if not (copies := tmp_path / "copies.csv").exists():
         deliver(warehouse, copies, "id,text\n4,a\n5,a\n")
     with warehouse.lock():
@@ -191,7 +210,8 @@ def test_polars_sql_and_the_report_agree(warehouse, tmp_path, history, rows, rev
                 file.unlink()
         posts = {post["post_id"]: post for post in warehouse.scan(POSTS).collect().to_dicts()}
         for champions in history:
-            record_champions(warehouse, [(model, *version) for model, version in champions.items()], "run")
+            versions = [(model, *version) for model, version in champions.items()]
+            record_champions(warehouse, [*versions, ("reclaim", 1)], "run")
         table = [
             posts[post]
             | {"model": model, "model_version": number, "model_digest": digest, "scored_at": datetime.now(UTC)}
@@ -201,7 +221,9 @@ def test_polars_sql_and_the_report_agree(warehouse, tmp_path, history, rows, rev
         warehouse.append(SCORES, SCORES.from_rows(table))
         table = [posts[post] | review | {"reviewed_at": time} for (post, time), review in reviews.items()]
         warehouse.append(REVIEWS, REVIEWS.from_rows(table))
+    score(warehouse, "reclaim", 1, uses)
     columns, recent = ["status", "score", "flagged", "model_flagged", "kind", "review"], Recent(warehouse)
-    full = {row for row in verdicts(warehouse, KEY, *columns) if row[1] != "pending"}
-    assert set(recent.verdicts.select("key", *columns).rows()) == full
-    assert set(recent.in_full(recent.verdicts).select("key", *columns).rows()) == full
+    has_reason = pl.col("lifted").is_not_null()
+    full = {row for row in verdicts(warehouse, KEY, *columns, has_reason) if row[1] != "pending"}
+    assert set(recent.verdicts.select("key", *columns, "lifted").rows()) == full
+    assert set(recent.in_full(recent.verdicts).select("key", *columns, has_reason).rows()) == full

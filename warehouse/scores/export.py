@@ -20,7 +20,7 @@ from uncloak.warehouse.tables.review import HARMLESS, REVIEWS
 from uncloak.warehouse.tables.scores import SCORES
 
 COLUMNS = [*POST, "text", "words", "kind", "groups", "author", "thread", "parent", "created_at", "url", "lang"]
-COLUMNS += ["flagged", "review", "reviewer", "model_flagged", "score", "status", "model", "model_version"]
+COLUMNS += ["flagged", "review", "reviewer", "model_flagged", "score", "status", "model", "model_version", "lifted"]
 
 _UNITS = {"h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 _ITEM = pl.element().struct

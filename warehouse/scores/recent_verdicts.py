@@ -9,13 +9,16 @@ from functools import cached_property
 import polars as pl
 
 from uncloak.warehouse.current import (
+    LIFTS,
+    OVERRULED,
     RANKING,
-    REVIEW_WINS,
+    current_posts,
     current_verdicts,
     eligible_scores,
     overruling_reviews,
     strongest_first,
     with_reviews,
+    with_slur_uses,
 )
 from uncloak.warehouse.records import KINDS
 from uncloak.warehouse.storage.spec import TableSpec
@@ -56,14 +59,15 @@ class Recent:
     def verdicts(self) -> pl.DataFrame:
         """A row per post that the models in production have seen, with a null `score` if none could read it.
 
-        `status`, `flagged`, `kind` and `review` are those of `current_verdicts`. `arrived` is when the run that first
-        scored it began, `posted` falls back on its arrival, `text_key` is shared by copies, `by_champion` is false
-        while it waits for a new champion, and `quoted_score` is the highest score among its flagged quoted parts.
+        `status`, `flagged`, `model_flagged`, `kind` and `review` are those of `current_verdicts`, and `lifted` is
+        whether it gives a reason. `arrived` is when the run that first scored it began, `posted` falls back on its
+        arrival, `text_key` is shared by copies, `by_champion` is false while it waits for a new champion, and
+        `quoted_score` is the highest score among its flagged quoted parts.
         """
         flagged_quotes = pl.col("quoted").list.eval(pl.when(_QUOTE.field("flagged")).then(_QUOTE.field("score")))
         rows = (
             self.scores.join(self.runs.lazy(), on="run_id")
-            .select(KEY, *RANKING, "status", "kind", "began", quoted_score=flagged_quotes.list.max())
+            .select(KEY, *RANKING, "status", "kind", "rests_on", "began", quoted_score=flagged_quotes.list.max())
             .with_columns(pl.col("model", "status", "kind").cast(pl.Categorical))
             .collect(engine="streaming")
         )
@@ -71,7 +75,7 @@ class Recent:
         chunks = (
             posts.filter(share).join(_decided(rows.filter(share)), on="key") for share in shares("key", len(rows))
         )
-        return pl.concat(chunks).with_columns(**REVIEW_WINS).drop("review_kind")
+        return pl.concat(chunks).with_columns(**OVERRULED).drop("review_kind", "rests_on", "harmless_slurs")
 
     def champions_scores(self) -> pl.LazyFrame:
         """The rows of the present champions."""
@@ -86,22 +90,25 @@ class Recent:
     def _current_posts(self) -> pl.LazyFrame:
         replaced = self.posts.filter(_REVISION > 1).select(*POST, _REVISION - 1)
         current = self.posts.join(replaced, on=[*POST, "revision"], how="anti")
-        return with_reviews(current, overruling_reviews(self.warehouse)).select(
+        return with_reviews(with_slur_uses(current, self.scores), overruling_reviews(self.warehouse)).select(
             KEY,
             pl.col("lang", "review", "review_kind").cast(pl.Categorical),
             "review_groups",
+            "harmless_slurs",
             TEXT_KEY,
             posted=POSTED,
         )
 
 
 def flagged_by_run(warehouse: Warehouse, run_id: str) -> int:
-    """How many of the posts that one run scored are flagged by a row of that run that decides."""
+    """How many of the posts that one run scored are flagged by a row of that run that decides, and is not lifted."""
     scores, of_run = eligible_scores(warehouse), pl.col("run_id") == run_id
     keys = scores.filter("flagged", of_run).select(KEY).collect(engine="streaming")["key"]
-    rows = scores.select(KEY, *RANKING, of_run=of_run).filter(pl.col("key").is_in(keys.implode()))
+    rows = scores.select(KEY, *RANKING, "rests_on", of_run=of_run).filter(pl.col("key").is_in(keys.implode()))
     deciding = strongest_first(rows.collect(engine="streaming").lazy(), ["key"]).unique("key", keep="first")
-    return len(deciding.filter("flagged", "of_run").collect())
+    uses = with_slur_uses(current_posts(warehouse), scores).drop_nulls("reclaimed").select(KEY, "harmless_slurs")
+    with_uses = deciding.join(uses.collect(engine="streaming").lazy(), on="key", how="left")
+    return len(with_uses.filter("flagged", "of_run", ~LIFTS).collect())
 
 
 def _decided(rows: pl.DataFrame) -> pl.DataFrame:
@@ -109,7 +116,7 @@ def _decided(rows: pl.DataFrame) -> pl.DataFrame:
     began = pl.coalesce(pl.when("ok").then("began").min().over("key"), pl.col("began").min().over("key"))
     ranked = strongest_first(rows.lazy().with_columns(began), ["key"])
     posts = ranked.group_by("key").agg(
-        pl.col("status", "score", "flagged", "kind", "quoted_score").first(),
+        pl.col("status", "score", "flagged", "kind", "rests_on", "quoted_score").first(),
         arrived=pl.col("began").first(),
         by_champion=pl.col("age").first() == 0,
     )

@@ -18,6 +18,8 @@ from uncloak.warehouse.tables.columns import (
 UNSUPPORTED, FAILED = "unsupported_language", "failed"
 VERSION = ["model", "model_version", "model_digest"]
 """The columns that name a model version."""
+WHY_LIFTED = "Flagged only for slurs that are not derogatory here: "
+"""The reason that a verdict gives for a lifted flag. The slurs follow."""
 
 _DIGEST = Column(
     "model_digest",
@@ -35,7 +37,10 @@ VERDICT = (
         "outputs are null, but a bare repost is `empty` and has `quoted` and `lexicon_hits`.",
     ),
     Column(
-        "score", pa.float64(), "The probability of hate or offence; for `reclaim`, of reclaimed use.", nullable=True
+        "score",
+        pa.float64(),
+        "The probability of hate or offence; for `reclaim`, that the post's slurs are not derogatory.",
+        nullable=True,
     ),
     Column("flagged", pa.bool_(), "Whether `score` reaches the threshold. Null for `reclaim`.", nullable=True),
     Column("spans", SPANS, "Offending stretches, from span models.", nullable=True),
@@ -46,10 +51,22 @@ VERDICT = (
     Column("kind", TEXT, "`threat`, `group_attack`, `insult` or `swearing`.", nullable=True),
     Column("groups", pa.list_(TEXT), "Whom the post attacks.", nullable=True),
     Column("quoted", QUOTED, "Its quoted or reposted parts, each scored on its own.", nullable=True),
+    Column(
+        "rests_on",
+        pa.list_(TEXT),
+        "The slurs of a flagged post that is no threat, if it would pass with neutral names in their place.",
+        nullable=True,
+    ),
+    Column(
+        "harmless_slurs",
+        pa.list_(TEXT),
+        "For `reclaim`: the post's slurs, if `score` reaches `dual.lift` both with and without the biography.",
+        nullable=True,
+    ),
 )
 SCORES = TableSpec(
     "scores",
-    2,
+    3,
     "What each model version made of each post. Offsets are half-open code points into `posts.text`.",
     ("source", "post_id", "input_hash", *VERSION),
     (
