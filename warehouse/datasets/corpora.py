@@ -89,9 +89,9 @@ def _toxicn_cloak(name: str, settings: Settings) -> Iterator[Example]:
 
 
 def _queerreclaimlex(name: str, settings: Settings) -> Iterator[Example]:
+    """Its posts are all by in-group authors, so the label that counts is the harm when such an author writes them."""
     for row in csv_rows(fetch(name, "QueerReclaimLex.csv", settings)):
-        gold = Annotation(float(row["RECLAMATION"]))
-        yield Example(row["template"], gold, name, lang="en", term=row["term"], group=row["template_idx"])
+        yield Example(row["template"], Annotation(1 - float(row["HARMFUL_IN_gold"])), name, group=row["template_idx"])
 
 
 Load = Callable[[str, Settings], Iterator[Example]]
@@ -114,7 +114,7 @@ class Corpus:
     """The entry of sources.toml whose licence it has."""
     load: Load
     reclaim: bool = False
-    """Whether a label says that a slur is reclaimed, and not that a post is hateful."""
+    """Whether a label says that a slur is not derogatory, and not that a post is hateful."""
     misses_insults: bool = False
     """Whether a post that it calls harmless may still insult or swear, which the default recipes flag."""
 
