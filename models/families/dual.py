@@ -1,4 +1,4 @@
-"""The dual encoder: tells a reclaimed slur from an attack, from the post and its author's biography."""
+"""The dual encoder: tells a harmless use of a slur from an attack, from the post and its author's biography."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -84,5 +84,6 @@ class DualEncoder(Family):
         return outputs.sigmoid().tolist()
 
     def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[float], threshold: float) -> Annotation:
-        """The mean of the windows' probabilities."""
-        return Annotation(fmean(evidence))
+        """The post's probability, from those of its windows as `dual.windows` says."""
+        joined = {"mean": fmean(evidence), "first": evidence[0], "lowest": min(evidence)}
+        return Annotation(joined[self.recipe.dual.windows])
