@@ -82,6 +82,12 @@ def cloak_rows(disguise: str, settings: Settings) -> list[tuple[str, Annotation]
     return [(row["content"], Annotation(float(row["toxic"]))) for row in rows]
 
 
+def _cold_pooled(name: str, settings: Settings) -> Iterator[Example]:
+    """COLD as PGLHate has it: the dev posts are training posts. Splitting then carves out the validation posts."""
+    for example in load_corpus("cold", settings):
+        yield replace(example, corpus=name, split="test" if example.split == "test" else "train")
+
+
 def _toxicn_cloak(name: str, settings: Settings) -> Iterator[Example]:
     """Every third ToxiCloakCN post is for testing. Splitting then takes its twin out of ToxiCN's training posts."""
     yield from (replace(e, corpus=name) for e in load_corpus("toxicn", settings) if e.split == "train")
@@ -135,6 +141,7 @@ _STATE: dict[Split, str] = {"train": "data/train.json", "test": "data/test.json"
 CORPORA = {
     "vihos": Corpus("vi", "vihos", _files(_vihos, _VIHOS)),
     "cold": Corpus("zh", "cold", _files(_cold, _COLD)),
+    "cold-pooled": Corpus("zh", "cold", _cold_pooled),
     "swsr": Corpus("zh", "swsr", _swsr),
     "toxicn": Corpus("zh", "toxicn", _files(_toxicn, _TOXICN)),
     "toxicn-cloak": Corpus("zh", "toxicn", _toxicn_cloak),
