@@ -5,7 +5,6 @@ bootstrap uses the same definitions, with a weighted sum for each resample.
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -17,6 +16,7 @@ import numpy as np
 from uncloak.warehouse.records import Annotation, Array, Example, Output, Quad, Span
 
 Metrics = dict[str, float]
+Value = Callable[[Array], Array]
 
 HEADLINE: dict[Output, tuple[str, ...]] = {
     "labels": ("post_macro_f1",),
@@ -31,7 +31,7 @@ class Metric:
     """The definition of a metric: what one post counts, and the value of summed counts (on the last axis)."""
 
     count: Callable[[Example, Annotation, float], Sequence[float]]
-    value: Callable[[Array], Array]
+    value: Value
 
     def counts(self, examples: Sequence[Example], predictions: Sequence[Annotation], threshold: float) -> Array:
         """The counts of all posts, a row for each."""
@@ -66,14 +66,21 @@ def label_metrics(examples: Sequence[Example], predictions: Sequence[Annotation]
 
 
 def span_metrics(examples: Sequence[Example], predictions: Sequence[Annotation]) -> Metrics:
-    """The metrics of the marked characters and syllables."""
-    return _values(_SPAN_METRICS, examples, predictions)
+    """The metrics of the marked characters and syllables: of all posts, and of those with one gold span or several."""
+    counts = _counts(_SPAN_METRICS, examples, predictions)
+    metrics = _values(_SPAN_METRICS, counts)
+    spans = np.array([len(example.gold.spans or ()) for example in examples])
+    for subset, posts in {"single_span": spans == 1, "multiple_spans": spans > 1}.items():
+        if posts.any():
+            values = _values(_SPAN_METRICS, {name: rows[posts] for name, rows in counts.items()})
+            metrics |= {f"{subset}_{name}": values[name] for name in HEADLINE["spans"]}
+    return metrics
 
 
 def quad_metrics(examples: Sequence[Example], predictions: Sequence[Annotation], soft: bool = True) -> Metrics:
     """The F1 of quadruples at each level, with exact strings (hard) and with similar ones (soft)."""
     wanted = {name: metric for name, metric in _QUAD_METRICS.items() if soft or "_hard_" in name}
-    return _values(wanted, examples, predictions)
+    return _values(wanted, _counts(wanted, examples, predictions))
 
 
 def macro_f1(gold: Array, predicted: Array) -> float:
@@ -94,11 +101,18 @@ def auc(gold: Sequence[bool] | Array, scores: Sequence[float] | Array) -> float 
     return float(100 * (below + not_above).mean() / 2 / len(negatives))
 
 
-def _values(metrics: dict[str, Metric], examples: Sequence[Example], predictions: Sequence[Annotation]) -> Metrics:
-    """The values of metrics that need no threshold."""
-    if not examples:
-        return dict.fromkeys(metrics, 0.0)
-    return {name: float(m.value(m.counts(examples, predictions, 0).sum(0))) for name, m in metrics.items()}
+def _counts(
+    metrics: dict[str, Metric], examples: Sequence[Example], predictions: Sequence[Annotation]
+) -> dict[str, Array]:
+    """The counts of metrics that need no threshold. What several of them count is counted once."""
+    distinct = {metric.count: metric for metric in metrics.values()}
+    counted = {count: metric.counts(examples, predictions, 0) for count, metric in distinct.items()}
+    return {name: counted[metric.count] for name, metric in metrics.items()}
+
+
+def _values(metrics: dict[str, Metric], counts: dict[str, Array]) -> Metrics:
+    """The value of each metric's summed counts, or 0 without posts."""
+    return {name: float(metrics[name].value(rows.sum(0))) if len(rows) else 0.0 for name, rows in counts.items()}
 
 
 # Values. A confusion is four counts: true positives, true negatives, false positives and false negatives.
@@ -110,19 +124,20 @@ def _confusion(gold: Array, predicted: Array) -> Array:
     return np.array([both, len(gold) - in_gold - in_predicted + both, in_predicted - both, in_gold - both])
 
 
-def _percent(part: list[int], whole: list[int]) -> Callable[[Array], Array]:
+def _percent(part: list[int], whole: list[int]) -> Value:
     """The value that is the sum of some counts as a percentage of the sum of others, or 0 where those are none."""
     return lambda counts: 100 * counts[..., part].sum(-1) / np.maximum(counts[..., whole].sum(-1), 1)
 
 
-def _macro_f1(confusion: Array) -> Array:
-    right = 2 * confusion[..., [TP, TN]]
-    whole = right + confusion[..., [FP]] + confusion[..., [FN]]
-    classes = (whole > 0).sum(-1)
-    return np.where(classes, (100 * right / np.maximum(whole, 1)).sum(-1) / np.maximum(classes, 1), 100)
+def _macro(of_positives: Value, confusion: Array) -> Array:
+    """The mean of a value over those of the two classes that occur, in the gold or in the predictions."""
+    by_class = np.stack([confusion, confusion[..., [TN, TP, FN, FP]]])
+    classes = by_class[..., [TP, FP, FN]].any(-1).sum(0)
+    return np.where(classes, of_positives(by_class).sum(0) / np.maximum(classes, 1), 100)
 
 
-_FIRST_OVER_SECOND = _percent([0], [1])
+_precision, _recall, _f1 = _percent([TP], [TP, FP]), _percent([TP], [TP, FN]), _percent([TP, TP], [TP, TP, FP, FN])
+_macro_precision, _macro_recall, _macro_f1 = (partial(_macro, value) for value in (_precision, _recall, _f1))
 
 
 # Counts.
@@ -174,41 +189,47 @@ LEVELS: dict[str, Callable[[Quad], Item]] = {
 
 
 def _count_quads(level: str, soft: bool, example: Example, prediction: Annotation, threshold: float) -> Sequence[float]:
-    """Twice the matches, and all gold and predicted items: their ratio is F1."""
-    gold = Counter(map(LEVELS[level], example.gold.quads or ()))
-    predicted = Counter(map(LEVELS[level], prediction.quads or ()))
-    exact = gold & predicted
-    similar = _soft_matches(gold - exact, predicted - exact) if soft else 0
-    return 2 * (exact.total() + similar), gold.total() + predicted.total()
-
-
-def _soft_matches(gold: Counter[Item], predicted: Counter[Item]) -> int:
-    """The number of matches when each prediction takes the first free gold item that is similar."""
-    free = list(gold.elements())
-    for strings, labels in predicted.elements():
-        for item in free:
-            pairs = zip(strings, item[0], strict=True)
-            if labels == item[1] and all(SequenceMatcher(None, ours, theirs).ratio() >= 0.5 for ours, theirs in pairs):
-                free.remove(item)
+    """The confusion of a post's items. As in STATE ToxiCN's script, each prediction takes the first free match."""
+    free, predicted = (
+        [LEVELS[level](quad) for quad in quads or ()] for quads in (example.gold.quads, prediction.quads)
+    )
+    matches = 0
+    for item in predicted:
+        for gold in free:
+            if gold == item or (soft and _similar(gold, item)):
+                free.remove(gold)
+                matches += 1
                 break
-    return gold.total() - len(free)
+    return matches, 0, len(predicted) - matches, len(free)
+
+
+def _similar(gold: Item, predicted: Item) -> bool:
+    """Whether two items match softly. The ratio is not symmetric, and the script puts the gold string first."""
+    pairs = zip(gold[0], predicted[0], strict=True)
+    return gold[1] == predicted[1] and all(SequenceMatcher(None, *pair).ratio() >= 0.5 for pair in pairs)
 
 
 _LABEL_METRICS = {
     "post_macro_f1": Metric(_count_flag, _macro_f1),
-    "post_precision": Metric(_count_flag, _percent([TP], [TP, FP])),
-    "post_recall": Metric(_count_flag, _percent([TP], [TP, FN])),
+    "post_macro_precision": Metric(_count_flag, _macro_precision),
+    "post_macro_recall": Metric(_count_flag, _macro_recall),
+    "post_precision": Metric(_count_flag, _precision),
+    "post_recall": Metric(_count_flag, _recall),
     "post_false_positive_rate": Metric(_count_flag, _percent([FP], [FP, TN])),
     "post_accuracy": Metric(_count_flag, _percent([TP, TN], [TP, TN, FP, FN])),
 }
 _SPAN_METRICS = {
-    "character_macro_f1": Metric(_count_characters, _FIRST_OVER_SECOND),
+    "character_macro_f1": Metric(_count_characters, _percent([0], [1])),
     "syllable_macro_f1": Metric(_count_syllables, _macro_f1),
+    "syllable_macro_precision": Metric(_count_syllables, _macro_precision),
+    "syllable_macro_recall": Metric(_count_syllables, _macro_recall),
 }
 _QUAD_METRICS = {
-    f"{level}_{matching}_f1": Metric(partial(_count_quads, level, matching == "soft"), _FIRST_OVER_SECOND)
+    f"{level}_{matching}_f1": Metric(partial(_count_quads, level, matching == "soft"), _f1)
     for level in LEVELS
     for matching in ("hard", "soft")
 }
+_QUAD_METRICS["quadruple_hard_precision"] = Metric(_QUAD_METRICS["quadruple_hard_f1"].count, _precision)
+_QUAD_METRICS["quadruple_hard_recall"] = Metric(_QUAD_METRICS["quadruple_hard_f1"].count, _recall)
 METRICS = _LABEL_METRICS | _SPAN_METRICS | _QUAD_METRICS
 """Every metric but `post_auc`, which ranks posts against each other and so has no counts that add."""

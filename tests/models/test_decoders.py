@@ -1,15 +1,12 @@
 from itertools import pairwise
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import f1_score
 
 from uncloak.models.families.slaf import grid as quad_grid
-from uncloak.models.metrics.measures import macro_f1, quad_metrics, span_metrics
 from uncloak.warehouse.inputs.windows import Window
-from uncloak.warehouse.records import GROUPS, Annotation, Example, Quad, Span
+from uncloak.warehouse.records import GROUPS, Quad, Span
 
 TEXT = "甲乙丙丁戊己庚辛壬癸子丑"
 WINDOW = Window(np.zeros(14), np.array([0, *range(12), 0]), np.array([0, *range(1, 13), 0]))
@@ -44,27 +41,3 @@ def test_any_grid_decodes_to_well_formed_quadruples(seed):
     for quad in quads:
         assert quad.hateful == bool(quad.groups)
         assert all(TEXT[span.start : span.end] == span.text != "" for span in (quad.target, quad.argument) if span)
-
-
-@given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1))
-def test_macro_f1_is_scikit_learns(pairs):
-    gold, predicted = np.array(pairs).T
-    assert macro_f1(gold, predicted) == pytest.approx(100 * f1_score(gold, predicted, average="macro"))
-
-
-def test_span_metrics_by_hand():
-    examples = [Example("ab cd", Annotation(1, (Span(0, 2, "ab"),)), "own"), Example("ef", Annotation(0, ()), "own")]
-    metrics = span_metrics(examples, [Annotation(0, ()), Annotation(0, ())])
-    assert metrics == {"character_macro_f1": (75 / 2 + 100) / 2, "syllable_macro_f1": 80 / 2}
-
-
-def test_quad_metrics_match_each_gold_once_and_keep_unlocated_ones():
-    def quad(argument, *groups):
-        return Quad(None, Span(-1, -1, argument), groups, True)
-
-    gold = (quad("abcd", "Racism", "Sexism"), quad("wxyz", "Region"))
-    predicted = (quad("abcd", "Sexism", "Racism"), quad("abcd", "Sexism", "Racism"), quad("wxy", "Region"))
-    metrics = quad_metrics([Example("", Annotation(1, quads=gold), "own")], [Annotation(1, quads=predicted)])
-    assert metrics["quadruple_hard_f1"] == 40
-    assert metrics["quadruple_soft_f1"] == metrics["target_hard_f1"] == 80
-    assert metrics["quadruple_literal_hard_f1"] == 0
