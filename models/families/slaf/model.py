@@ -45,7 +45,7 @@ class SLAF(Family):
             self.fusion.append(SemanticCategoryAggregation(hidden))
         self.dropout = Dropout(recipe.train.dropout)
         tagging = VolumetricTagging if settings.grid == "paper" else PointerTagging
-        self.tagging: VolumetricTagging | PointerTagging = tagging(hidden, settings.multi_label)
+        self.tagging: VolumetricTagging | PointerTagging = tagging(hidden, settings)
         self.post = Logits(hidden, 1)
 
     def targets(self, window: Window, gold: Annotation) -> Evidence:

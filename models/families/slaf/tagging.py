@@ -5,10 +5,12 @@ from torch import Tensor, nn
 
 from uncloak.models.families.base import Logits
 from uncloak.models.families.slaf.grid import ARGUMENT, CHANNELS, FIRST_GROUP, HATEFUL, HEADS, TAILS, TARGET
+from uncloak.models.recipes.schema import SLAFSettings
 from uncloak.warehouse.records import GROUPS
 
 DEPTH = 64  # Of one label's channel; the paper gives none.
 bce = nn.functional.binary_cross_entropy_with_logits
+cross_entropy = nn.functional.cross_entropy
 
 
 class Channels(nn.Module):
@@ -26,10 +28,10 @@ class Channels(nn.Module):
         return torch.cat([x * angles.cos() - y * angles.sin(), x * angles.sin() + y * angles.cos()], dim=-1)
 
 
-def _interactions(rows: Tensor, columns: Tensor) -> Tensor:
-    """Equation 10, scaled as attention is so that training starts near zero."""
+def _interactions(rows: Tensor, columns: Tensor, scaled: bool) -> Tensor:
+    """Equation 10. Scaled as attention is, its scores start near zero."""
     with torch.autocast(rows.device.type, enabled=False):
-        return (rows / DEPTH**0.5) @ columns.transpose(-1, -2)
+        return (rows / DEPTH**0.5 if scaled else rows) @ columns.transpose(-1, -2)
 
 
 class VolumetricTagging(nn.Module):
@@ -39,31 +41,35 @@ class VolumetricTagging(nn.Module):
     12 could not learn that most cells are empty. Rows and columns therefore have a projection each.
     """
 
-    def __init__(self, hidden: int, multi_label: bool) -> None:
+    def __init__(self, hidden: int, settings: SLAFSettings) -> None:
         super().__init__()
-        self.multi_label = multi_label
+        self.multi_label, self.scaled = settings.multi_label, settings.scaled
         self.rows, self.columns = (Channels(hidden, 9 + len(GROUPS) + 1) for _ in range(2))
 
     def forward(self, hidden: Tensor) -> Tensor:
         """The logit of each label for each pair of tokens, [B, labels, L, L]."""
-        return _interactions(self.rows(hidden), self.columns(hidden))
+        return _interactions(self.rows(hidden), self.columns(hidden), self.scaled)
 
     def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
-        """The loss of equation 13, with every ξ at 1 and the α of table 5."""
+        """The loss of equation 13, with every ξ at 1 and the α of table 5. Each window weighs the same."""
         cells = mask[:, :, None] & mask[:, None, :]
         r, y = (grid.permute(0, 2, 3, 1)[cells] for grid in (scores, gold))
         harmless = y[:, [HEADS]] - y[:, [HATEFUL]]
         categories = torch.cat([y[:, FIRST_GROUP:], harmless], dim=1)
         alpha = r.new_tensor([8.0 if group == "others" else 4.0 for group in GROUPS] + [1.0])
-        loss = (
+        if self.multi_label:
+            of_categories = bce(r[:, 9:], categories, alpha, reduction="none").sum(1)  # (12), (15)
+        else:
+            single = torch.where(y[:, HEADS] > 0, categories.argmax(1), len(GROUPS))
+            of_categories = cross_entropy(r[:, 9:], single, alpha, reduction="none")
+        of_cells = (
             _exclusive(r[:, 0:3], y[:, [TARGET, ARGUMENT]], [3.0, 3.0, 1.0])
             + _exclusive(r[:, 3:6], y[:, [HEADS, TAILS]], [8.0, 5.0, 1.0])
             + _exclusive(r[:, 6:9], torch.cat([y[:, [HATEFUL]], harmless], dim=1), [3.0, 3.0, 1.0])
+            + of_categories
         )
-        if self.multi_label:
-            return loss + bce(r[:, 9:], categories, alpha, reduction="sum") / len(r)  # (12), (15)
-        single = torch.where(y[:, HEADS] > 0, categories.argmax(1), len(GROUPS))
-        return loss + nn.functional.cross_entropy(r[:, 9:], single, alpha, reduction="sum") / len(r)
+        n_squared = cells.sum((1, 2), keepdim=True).expand_as(cells)[cells]
+        return (of_cells / n_squared).sum() / len(scores)
 
     def probabilities(self, scores: Tensor) -> Tensor:
         """The grids of probabilities, [B, CHANNELS, L, L]."""
@@ -73,9 +79,9 @@ class VolumetricTagging(nn.Module):
 
 
 def _exclusive(scores: Tensor, marks: Tensor, alpha: list[float]) -> Tensor:
-    """Equation 14. The third label is "others"; two labels that meet in one cell share it."""
+    """Equation 14, for each cell. The third label is "others"; two labels that meet in one cell share it."""
     labels = torch.cat([marks, 1 - marks.amax(1, keepdim=True)], dim=1)
-    return nn.functional.cross_entropy(scores, labels / labels.sum(1, keepdim=True), scores.new_tensor(alpha))
+    return cross_entropy(scores, labels / labels.sum(1, keepdim=True), scores.new_tensor(alpha), reduction="none")
 
 
 class PointerTagging(nn.Module):
@@ -85,16 +91,16 @@ class PointerTagging(nn.Module):
     pairs only, and see the whole post through its first token.
     """
 
-    def __init__(self, hidden: int, multi_label: bool) -> None:
+    def __init__(self, hidden: int, settings: SLAFSettings) -> None:
         super().__init__()
-        self.multi_label = multi_label
+        self.multi_label, self.scaled = settings.multi_label, settings.scaled
         self.rows, self.columns = Channels(hidden, CHANNELS), Channels(hidden, CHANNELS)
         self.unary = Logits(hidden, 3 * CHANNELS)
 
     def forward(self, hidden: Tensor) -> Tensor:
         """The logits of the grids, [B, CHANNELS, L, L]."""
         row, column, post = self.unary(hidden).transpose(1, 2).chunk(3, dim=1)
-        pairs = _interactions(self.rows(hidden), self.columns(hidden))
+        pairs = _interactions(self.rows(hidden), self.columns(hidden), self.scaled)
         return pairs.add_((row + post[..., :1])[..., :, None]).add_(column[..., None, :])
 
     def loss(self, scores: Tensor, gold: Tensor, mask: Tensor) -> Tensor:
@@ -107,7 +113,7 @@ class PointerTagging(nn.Module):
         r, y, hateful = scores[:, FIRST_GROUP:], gold[:, FIRST_GROUP:], gold[:, HATEFUL]
         if self.multi_label:
             return (loss + bce(r, y, hateful[:, None], reduction="sum")) / len(scores)
-        return (loss + (nn.functional.cross_entropy(r, y.argmax(1), reduction="none") * hateful).sum()) / len(scores)
+        return (loss + (cross_entropy(r, y.argmax(1), reduction="none") * hateful).sum()) / len(scores)
 
     def probabilities(self, scores: Tensor) -> Tensor:
         """The grids of probabilities, [B, CHANNELS, L, L]."""
