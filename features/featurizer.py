@@ -10,7 +10,7 @@ import numpy as np
 
 from uncloak.features.channels.hits import HitChannel
 from uncloak.features.channels.hsd_mask import HsdMask
-from uncloak.features.channels.phrase_priors import lexicon_priors
+from uncloak.features.channels.phrase_priors import Substrings, lexicon_priors
 from uncloak.features.channels.pinyin import Pinyin, pinyin_vocabulary
 from uncloak.features.channels.sound import SoundTable
 from uncloak.features.lang.pinned import Pinned
@@ -69,6 +69,7 @@ class Featurizer:
         # Hits are reported for all.
         shown = [e for e in lexicon if e.form == "phrase" and (e.total_count or e.kind or OWN in e.source.split("+"))]
         self._shown = {entry.term for entry in shown}
+        self._substrings = Substrings(shown) if settings.substrings else None
         english = sorted((e for e in shown if e.lang == "en"), key=lambda entry: (-entry.total_count, entry.term))
         self._english = {entry.term: rank for rank, entry in enumerate(english[:ENGLISH_IDS])}
 
@@ -167,6 +168,8 @@ class Featurizer:
         shown = [[hit for hit in found if hit.term in self._shown] for found in hits]
         if self._hit_channel:
             channels["hit_ids"] = self._hit_channel.ids(tokens, shown)
+        if self._substrings:
+            shown = list(map(self.matcher.without_allowed, texts, map(self._substrings.added_to, shown, texts)))
         if settings.phrases:
             priors = [lexicon_priors(tokens.post(n), shown[n]) for n in posts]
             channels["boundaries"] = np.concatenate([post.boundaries for post in priors])
