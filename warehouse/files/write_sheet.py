@@ -18,7 +18,13 @@ MAX_LINKS, MAX_LINK = 65_530, 690
 
 _WIDTHS = 10, 70
 _FORMULA = r"^('*\s*[=+\-@]|'*[\t\r])"
-_FRAGILE_NUMBER = r"^([0-9]{12,}|0[0-9]+)$"
+_FRAGILE_NUMBER = r"^([0-9]{12,}|0[0-9]+|[0-9]+[.,:/eE%-][0-9.,:/eE%+ -]*)$"
+"""Text that a spreadsheet would round or rewrite: a long number, 007, 1.10, 12E3, 1-2 or a date."""
+_TIMES = (
+    pl.selectors.datetime(time_zone="*").dt.to_string("%Y-%m-%d %H:%M:%S%:z"),
+    pl.selectors.datetime(time_zone=None).dt.to_string("%Y-%m-%d %H:%M:%S"),
+    pl.selectors.date().dt.to_string(),
+)
 
 
 def check_sheet_path(path: Path) -> None:
@@ -40,15 +46,11 @@ def write_sheet(rows: pl.DataFrame, path: Path, choices: Mapping[str, Sequence[s
     check_sheet_path(path)
     if len(rows) > MAX_ROWS:
         raise UncloakError(f"A sheet holds at most {MAX_ROWS:,} rows, not {len(rows):,}.")
-    rows = rows.with_columns(
-        pl.selectors.datetime(time_zone="*").dt.to_string("%Y-%m-%d %H:%M:%S%:z"),
-        pl.selectors.datetime(time_zone=None).dt.to_string("%Y-%m-%d %H:%M:%S"),
-        pl.selectors.date().dt.to_string(),
-        pl.col(pl.List(pl.String)).list.join(", "),
-    ).with_columns(pl.col(pl.String).map_elements(_fitted, pl.String))
+    rows = rows.with_columns(pl.col(pl.List(pl.String)).list.join(", "))
+    rows = rows.with_columns(pl.col(pl.String).map_elements(_fitted, pl.String))
     with atomic(path) as draft:
         if path.suffix.lower() == ".xlsx":
-            _write_xlsx(rows, draft, choices or {})
+            _write_xlsx(rows.with_columns(_TIMES), draft, choices or {})
         else:
             _write_csv(rows, draft)
 
@@ -67,10 +69,12 @@ def _fitted(text: str) -> str:
 
 
 def _write_csv(rows: pl.DataFrame, path: Path) -> None:
-    """CSV has no types. An apostrophe before a formula and a tab after a long number make both text."""
+    """CSV has no types. An apostrophe before a formula and a tab after a number make both text."""
     guarded = pl.col(pl.String).str.replace(_FORMULA, "'${1}").str.replace(_FRAGILE_NUMBER, "${1}\t")
     # Unquoted, a post would start a new cell at each semicolon in a spreadsheet that splits on those.
-    rows.with_columns(guarded).write_csv(path, include_bom=True, quote_style="non_numeric", line_terminator="\r\n")
+    rows.with_columns(guarded, *_TIMES).write_csv(
+        path, include_bom=True, quote_style="non_numeric", line_terminator="\r\n"
+    )
 
 
 def _write_xlsx(rows: pl.DataFrame, path: Path, choices: Mapping[str, Sequence[str]]) -> None:

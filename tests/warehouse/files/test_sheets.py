@@ -1,6 +1,6 @@
 import csv
 import zipfile
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
@@ -54,3 +54,11 @@ def test_other_types(tmp_path):
     assert list(row.values.values()) == ["a", "0.5", "true", "", "x, y", "2026-03-01 00:00:00+00:00"]
     with pytest.raises(UncloakError, match="xlsx or"):
         write_sheet(pl.DataFrame(), tmp_path / "a.txt")
+
+
+def test_an_id_that_looks_like_a_number_or_a_date_stays_text_in_a_csv_file(tmp_path):
+    ids = ["12E3", "1.10", "1,000", "1-2", "2026-03-01"]
+    write_sheet(pl.DataFrame({"id": [*ids, "4417"], "day": date(2026, 3, 1)}), path := tmp_path / "ids.csv")
+    written = pl.read_csv(path, infer_schema=False)
+    assert written["id"].to_list() == [*(f"{each}\t" for each in ids), "4417"]
+    assert list(map(unguarded, written["id"])) == [*ids, "4417"] and set(written["day"]) == {"2026-03-01"}
