@@ -9,7 +9,7 @@ from uncloak.features.matching.matcher import Matcher
 from uncloak.warehouse.inputs.recipe_sections import DisguiseSettings
 from uncloak.warehouse.records import Annotation, Entry, Example, ExtraText
 
-VERSION = 1
+VERSION = 2
 """Part of the fingerprint of stored extra texts. Raise it when the same inputs would give others."""
 
 

@@ -44,3 +44,12 @@ def test_rewritings_keep_their_original_s_label_in_any_fold(settings, monkeypatc
         ("emoji 3", 1, "original 3"),
         ("emoji 4", 0, "original 4"),
     ]
+
+
+def test_an_original_in_several_rows_gets_the_rewriting_of_its_test_row_alone(settings, monkeypatch):
+    def rows(name, _):
+        return [("twin" if name == "original" and row else f"{name} {row}", None) for row in range(5)]
+
+    monkeypatch.setattr(toxicloak, "cloak_rows", rows)
+    copies = toxicloak.toxicloak_copies([Example("twin", Annotation(1), "toxicn-cloak", "test")], settings)
+    assert [copy.example.text for copy in copies] == ["homophone 3", "emoji 3"]
