@@ -1,14 +1,14 @@
 """Raw text in, verdicts out: the featurizer joined to the scorer, for the nightly and the MLflow model alike."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from uncloak.features.featurizer import Featurizer
 from uncloak.features.matching.slurs import with_neutral_names
+from uncloak.features.pool import FeaturizerPool, Post
 from uncloak.features.text.markup import Reading
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
@@ -18,11 +18,7 @@ from uncloak.warehouse.records import Annotation, Example, Hit, Span
 from uncloak.warehouse.tables.scores import VERDICT
 
 VERDICTS = pa.schema([(column.name, column.type) for column in VERDICT])
-CHUNK_CHARACTERS = 70_000
-
-Post = tuple[str, str | None]
-"""A text, and its author's biography."""
-T = TypeVar("T")
+CHUNK_CHARACTERS = 20_000
 
 
 class Prediction(NamedTuple):
@@ -34,13 +30,14 @@ class Prediction(NamedTuple):
 
 
 class Predictor:
-    """A bundle, loaded and ready to score."""
+    """A bundle, loaded and ready to score. With `processes`, it forks so many to featurize for it."""
 
-    def __init__(self, folder: Path, hardware: Hardware, fast_tier: bool = True) -> None:
+    def __init__(self, folder: Path, hardware: Hardware, fast_tier: bool = True, processes: int = 0) -> None:
         self.bundle = Bundle(folder)
         self.bundle.verify()
         self.thresholds = self.bundle.manifest.thresholds
         self._featurizer = Featurizer.load(self.bundle.recipe.features, self.bundle.featurizer)
+        self._pool = FeaturizerPool(self._featurizer, processes)
         self._cascade = self.bundle.cascade(hardware, fast_tier)
 
     def predict(self, examples: Sequence[Example]) -> list[Annotation]:
@@ -71,19 +68,27 @@ class Predictor:
 
     def audit(self, texts: Sequence[str]) -> Audit | None:
         """A check of the fast tier's decisions on `texts` against the full model. None if no fast tier is in use."""
+        if not self._cascade.fast:
+            return None
         texts = [text for text in texts if text.strip()]
-        return self._cascade.audit(texts, self._featurizer(texts)[0]) if self._cascade.fast else None
+        chunks = self._pool.map(list(_chunks([(text, None) for text in texts])))
+        windows = [post for features, _ in chunks for post in features.posts]
+        return self._cascade.audit(texts, Features(windows, self._featurizer.tables.glyphs))
+
+    def close(self) -> None:
+        """End the processes that featurize for it."""
+        self._pool.close()
 
     def _predictions(self, posts: Sequence[Post]) -> dict[Post, Prediction]:
         distinct, hits = list(dict.fromkeys(posts)), list[list[Hit]]()
 
-        def featurize(chunk: list[Post]) -> tuple[Sequence[str], Features]:
-            texts, bios = zip(*chunk, strict=True)
-            features, found = self._featurizer(texts, bios)
-            hits.extend(found)
-            return texts, features
+        def featurized() -> Iterator[tuple[Sequence[str], Features]]:
+            chunks = list(_chunks(distinct))
+            for chunk, (features, found) in zip(chunks, self._pool.map(chunks), strict=True):
+                hits.extend(found)
+                yield [text for text, _ in chunk], features
 
-        decisions = self._cascade.stream(_one_ahead(featurize, _chunks(distinct)))
+        decisions = self._cascade.stream(featurized())
         predictions = {}
         for post, (annotation, tier), found in zip(distinct, decisions, hits, strict=True):
             annotation = self._featurizer.always_flag(annotation, found)
@@ -149,14 +154,3 @@ def _chunks(posts: list[Post]) -> Iterator[list[Post]]:
         if size >= CHUNK_CHARACTERS or place == len(posts):
             yield posts[first:place]
             first, size = place, 0
-
-
-def _one_ahead(work: Callable[[list[Post]], T], chunks: Iterable[list[Post]]) -> Iterator[T]:
-    """`map`, with the next chunk worked on in a thread while the caller uses this one."""
-    with ThreadPoolExecutor(1) as thread:
-        pending: list[Future[T]] = []
-        for chunk in chunks:
-            pending.append(thread.submit(work, chunk))
-            if len(pending) > 1:
-                yield pending.pop(0).result()
-        yield from (future.result() for future in pending)

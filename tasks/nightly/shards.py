@@ -1,31 +1,32 @@
 """The work that needs a model. It runs the same in the flow's own process and on a Dask worker.
 
 A shard is a Parquet file of posts in the run's folder, so no text passes through Prefect or Dask.
-PyTorch is imported late: a run with nothing new never needs it, nor does a flow that has workers.
 """
 
 import gc
+import multiprocessing
 import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import torch
 
+from uncloak.models.hardware import Hardware, keep_freed_memory, release_freed_memory
 from uncloak.tasks.faults import describe, quoting_no_post
 from uncloak.tasks.nightly.workers import claim_device
+from uncloak.tasks.predictor import Predictor
 from uncloak.tasks.step import step
 from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.scores.run_folder import SCORED
 from uncloak.warehouse.storage.atomic import atomic
 from uncloak.warehouse.tables.scores import FAILED
-
-if TYPE_CHECKING:
-    from uncloak.tasks.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,12 @@ class Model:
     fast_tier: bool
 
 
+MOST_FEATURIZERS = 4
+"""More would wait for the model's own process, which decodes all that they featurize."""
+
 _READ = ("text", "bio")
 _PLAIN_POST = "hello"
-_loaded: dict[Model, "Predictor"] = {}
+_loaded: dict[Model, Predictor] = {}
 _busy = threading.Lock()
 
 
@@ -63,7 +67,7 @@ def score_shard(model: Model, shard: Path) -> Path:
 @step
 @quoting_no_post()
 def audit_shard(model: Model, shard: Path) -> dict[str, Any] | None:
-    """The fast tier's audit, as the fields of an `Audit`, whose class would bring PyTorch into the flow's process."""
+    """The fast tier's audit, as `nights` stores it. None if the model has no fast tier."""
     texts = pq.ParquetFile(shard).read()["text"].to_pylist()
     with _predictor(model) as predictor:
         try:
@@ -73,7 +77,7 @@ def audit_shard(model: Model, shard: Path) -> dict[str, Any] | None:
     return asdict(audit) if audit else None
 
 
-def _verdicts(predictor: "Predictor", posts: pa.Table) -> pa.Table:
+def _verdicts(predictor: Predictor, posts: pa.Table) -> pa.Table:
     """A row for each post. If the model raises, the posts are halved until those that it fails on stand alone."""
     try:
         return predictor.verdicts(*(column.to_pylist() for column in posts.columns))
@@ -87,32 +91,38 @@ def _verdicts(predictor: "Predictor", posts: pa.Table) -> pa.Table:
 
 
 def unload() -> None:
-    """Free the model that this process holds."""
+    """Free the model that this process holds, and end the processes that featurize for it."""
     if _loaded:
-        from uncloak.models.hardware import release_freed_memory
-
-        _loaded.clear()
-        gc.unfreeze()
+        _loaded.popitem()[1].close()
         gc.collect()
         release_freed_memory()
 
 
+def featurizers(cores: int) -> int:
+    """How many processes featurize for a model. None on a Dask worker, which is one of several and may start none."""
+    return 0 if cores == 1 or multiprocessing.current_process().daemon else min(cores, MOST_FEATURIZERS)
+
+
+@cache
+def _freeze_libraries() -> None:
+    """Hide the objects made so far from the garbage collector, whose every full walk over them takes half a second."""
+    gc.freeze()
+
+
 @contextmanager
-def _predictor(model: Model) -> Iterator["Predictor"]:
-    """A process holds one model and scores one shard at a time, on all its cores."""
-    import torch
-
-    from uncloak.models.hardware import Hardware, keep_freed_memory
-    from uncloak.tasks.predictor import Predictor
-
+def _predictor(model: Model) -> Iterator[Predictor]:
+    """The loaded model. A process holds one, and scores one shard at a time, on all its cores."""
     with _busy:
         device = claim_device(model.device)
         try:
             if model not in _loaded:
                 unload()
                 keep_freed_memory()
-                _loaded[model] = Predictor(model.folder, Hardware.choose(device, model.precision), model.fast_tier)
-                gc.freeze()  # Or a third of the time outside the model goes on walking the libraries' objects.
+                _freeze_libraries()
+                hardware = Hardware.choose(device, model.precision)
+                _loaded[model] = Predictor(
+                    model.folder, hardware, model.fast_tier, featurizers(torch.get_num_threads())
+                )
             yield _loaded[model]
         except torch.OutOfMemoryError as error:
             unload()

@@ -7,8 +7,10 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+import torch
 from prefect import Task
 
+from uncloak.models.hardware import gpu_or_cpu
 from uncloak.tasks.servers.environment import LOOPBACK
 from uncloak.tasks.servers.process import tune_garbage_collector
 from uncloak.warehouse.errors import UncloakError, first_line
@@ -125,10 +127,7 @@ def claim_device(device: str) -> str:
     """On a Dask worker, give PyTorch the worker's threads, and a numbered worker the GPU of its number."""
     if "distributed" not in sys.modules:
         return device
-    import torch
     from distributed import get_worker
-
-    from uncloak.models.hardware import gpu_or_cpu
 
     try:
         worker = get_worker()

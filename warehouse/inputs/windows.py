@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from itertools import islice, pairwise, repeat
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -58,6 +59,14 @@ class Features:
         """The features of the posts at these positions."""
         return type(self)([self.posts[post] for post in posts], self.glyphs)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For another process: each channel as one array, since pickling thousands of small ones is slow."""
+        windows = [window for post in self.posts for window in post]
+        channels = {name: _joined([getattr(window, name) for window in windows]) for name in _CHANNELS}
+        shown = np.unique(glyph_ids[0]).tolist() if (glyph_ids := channels["glyph_ids"]) else []
+        glyphs = {code: self.glyphs[code] for code in shown}
+        return _unpickled, (list(map(len, self.posts)), list(channels.values()), glyphs)
+
     def to_table(self) -> pa.Table:
         """The table with a row for each window."""
         windows = [window for post in self.posts for window in post]
@@ -80,6 +89,28 @@ class Features:
                 posts.append([])
             posts[-1].append(Window(*values))
         return cls(posts, glyphs)
+
+
+Joined = tuple[Array, list[int]]
+"""Arrays end to end, and the edges between them."""
+
+
+def _joined(arrays: Sequence[Array]) -> Joined | None:
+    if not arrays or arrays[0] is None:
+        return None
+    return np.concatenate(arrays), np.cumsum([0, *map(len, arrays)]).tolist()
+
+
+def _apart(joined: Joined | None) -> Iterable[Any]:
+    if joined is None:
+        return repeat(None)
+    values, edges = joined
+    return [values[start:end] for start, end in pairwise(edges)]
+
+
+def _unpickled(counts: Sequence[int], channels: Sequence[Joined | None], glyphs: Mapping[int, Array]) -> Features:
+    windows = map(Window, *map(_apart, channels))
+    return Features([list(islice(windows, count)) for count in counts], glyphs)
 
 
 def glyph_table(glyphs: Mapping[int, Array]) -> pa.Table:
