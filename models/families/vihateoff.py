@@ -1,6 +1,7 @@
 """ViHateOff: a token tagger that is told which tokens stand in the HSD, a lexicon counted from gold spans."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -79,6 +80,9 @@ class ViHateOff(Family):
 
     def decode(self, text: str, windows: Sequence[Window], evidence: Sequence[Array], threshold: float) -> Annotation:
         """The spans that neighbouring units above `threshold` form, and the highest of the windows' probabilities."""
+        score = max([probabilities.item(0) for probabilities in evidence])
+        if all(self._peak(*window) < threshold for window in zip(windows, evidence, strict=True)):  # As in most posts.
+            return Annotation(score, spans=())
         runs: list[tuple[int, int, float, int]] = []
         for start, end, probability in self.units(windows, evidence):
             if probability < threshold:
@@ -89,16 +93,19 @@ class ViHateOff(Family):
             else:
                 runs.append((start, end, probability, 1))
         spans = tuple(Span.of(text, start, end, total / count) for start, end, total, count in runs)
-        return Annotation(max(float(probabilities[0]) for probabilities in evidence), spans=spans)
+        return Annotation(score, spans=spans)
 
     def item_margin(self, windows: Sequence[Window], evidence: Sequence[Array], threshold: float) -> float:
-        return min((abs(logit(p) - logit(threshold)) for _, _, p in self.units(windows, evidence)), default=math.inf)
+        probabilities = sorted([probability for _, _, probability in self.units(windows, evidence)])
+        above = bisect_left(probabilities, threshold)
+        nearest = probabilities[max(above - 1, 0) : above + 1]
+        return min((abs(logit(probability) - logit(threshold)) for probability in nearest), default=math.inf)
 
     def units(self, windows: Sequence[Window], evidence: Sequence[Array]) -> list[tuple[int, int, float]]:
         """Each syllable or word with the mean of its tokens. Where windows overlap, more context weighs more."""
         sums: dict[int, tuple[int, float, int]] = {}
         for window, probabilities in zip(windows, evidence, strict=True):
-            gate = float(probabilities[0]) ** 0.5 if self.recipe.vihateoff.sentence_gate else 1.0
+            gate = self._gate(probabilities)
             tokens = zip(window.starts.tolist(), window.ends.tolist(), probabilities.tolist(), strict=False)
             for place, (start, end, probability) in enumerate(tokens):
                 if end > start:
@@ -106,3 +113,12 @@ class ViHateOff(Family):
                     reach, total, weights = sums.get(start, (end, 0.0, 0))
                     sums[start] = (max(reach, end), total + weight * gate * probability, weights + weight)
         return [(start, end, total / weights) for start, (end, total, weights) in sorted(sums.items())]
+
+    def _gate(self, probabilities: Array) -> float:
+        """The factor by which a window's own probability scales those of its tokens."""
+        return math.pow(probabilities[0], 0.5) if self.recipe.vihateoff.sentence_gate else 1.0
+
+    def _peak(self, window: Window, probabilities: Array) -> float:
+        """A probability that no unit of the window exceeds."""
+        highest: float = max(probabilities[: len(window)].tolist())
+        return self._gate(probabilities) * highest
