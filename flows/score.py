@@ -14,6 +14,7 @@ from prefect.runtime import flow_run
 from uncloak.tasks.nightly.ingest import read_files, store_posts, unread_files
 from uncloak.tasks.nightly.lineup import choose_versions, put_in_production
 from uncloak.tasks.nightly.maintain import maintain
+from uncloak.tasks.nightly.options import check_budget, check_output
 from uncloak.tasks.nightly.run import ScoringRun, scoring_run
 from uncloak.tasks.nightly.score import export_scores, score_backlogs
 from uncloak.tasks.registry.built_in import register_built_ins
@@ -21,7 +22,7 @@ from uncloak.tasks.report.publish import publish_report
 from uncloak.warehouse.crawl.inbox import input_files
 from uncloak.warehouse.crawl.parse import ReadOptions
 from uncloak.warehouse.crawl.staging import Staged
-from uncloak.warehouse.errors import UncloakError, printable_path
+from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.scores.backlog import Scope
 from uncloak.warehouse.scores.recent_verdicts import flagged_by_run
 from uncloak.warehouse.settings import Settings
@@ -83,8 +84,7 @@ def score_posts(
 
 def _deadline(run: ScoringRun, minutes: float | None, settings: Settings) -> float:
     minutes = settings.budget_minutes if minutes is None else minutes
-    if minutes is not None and not minutes >= 0:
-        raise UncloakError(f"The budget must be a number of minutes, not {minutes}.")
+    check_budget(minutes)
     return math.inf if minutes is None else run.started_at.timestamp() + 60 * minutes
 
 
@@ -100,7 +100,7 @@ def _read(
         with run.containing("The inbox could not be read."), Warehouse(settings.home).lock():
             files = unread_files(input_files([settings.inbox]), options, settings)
     if out:
-        _check_output(Path(out).resolve(), files, settings)
+        check_output(Path(out).resolve(), files, settings)
     staged, problems = read_files(files, options, settings, settings.home.run_scratch)
     if problems and paths:
         raise UncloakError(problems[0])
@@ -116,12 +116,3 @@ def _store(run: ScoringRun, staged: list[Staged], settings: Settings, keep: bool
             for batch in staged:
                 batch.posts.unlink()
                 batch.rejects.unlink()
-
-
-def _check_output(out: Path, files: list[Path], settings: Settings) -> None:
-    if out.suffix.lower() != ".parquet" or out.is_dir():
-        raise UncloakError(f"--out must name a .parquet file, not {printable_path(out)}.")
-    if out in files or any(map(out.is_relative_to, (settings.inbox, settings.home.warehouse))):
-        raise UncloakError(
-            f"--out {printable_path(out)} is an input, or lies in the inbox or the warehouse. Choose another place."
-        )

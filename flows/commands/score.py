@@ -1,6 +1,7 @@
 """Commands that score posts, once or on a schedule."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,8 @@ import typer
 from typer import Argument, Option
 
 from uncloak.flows.commands.arguments import start
+from uncloak.tasks.nightly.options import check_budget, check_output
+from uncloak.warehouse.language_codes import chosen_language
 from uncloak.warehouse.settings import Settings
 
 app = typer.Typer()
@@ -31,16 +34,35 @@ def score(
     ] = None,
 ) -> None:
     """Ingest posts, then score what the champions have not scored."""
-    start()
     from uncloak.tasks.servers.environment import wake_prefect
     from uncloak.warehouse.crawl.inbox import input_files
 
-    input_files(paths or ())  # A mistyped path should not wait for Prefect to start.
+    chosen_language(lang)
+    check_budget(budget_minutes)
+    files = input_files(paths or ())
+    if out:
+        check_output(out, files, Settings.from_env())
+
+    # Prefect's server takes seconds to start. Meanwhile this process opens the registry and imports the models' code.
+    settings = start()
     wake_prefect()
+    _open_registry(model, settings)
     from uncloak.flows.score import score_posts
 
     given = [str(path) for path in paths or ()]
     score_posts(given, model, lang, source, text_column, id_column, str(out) if out else None, budget_minutes)
+
+
+def _open_registry(model: str | None, settings: Settings) -> None:
+    """Open the registry, and refuse a `model` that is neither in it nor built in."""
+    from uncloak.tasks.built_in import NAMES
+    from uncloak.tasks.registry.versions import Registry
+
+    if model and model not in NAMES.values():
+        Registry(settings).resolve(model)
+    else:
+        with suppress(Exception):  # The run meets the same fault, and records it.
+            Registry(settings)
 
 
 @app.command()

@@ -99,6 +99,14 @@ def test_help_imports_nothing_heavy(process):
     assert not {"torch", "prefect", "mlflow", "polars", "pyarrow", "numpy"} & set(imported)
 
 
+@pytest.mark.parametrize("option", [("--out", "scores.csv"), ("--lang", "?"), ("--budget-minutes", "nan")])
+def test_score_refuses_a_bad_option_before_it_loads_anything(process, settings, option):
+    printed = process("score", *option, PYTHONPROFILEIMPORTTIME="1").communicate()[0]
+    assert "\nError: " in printed
+    assert not {"torch", "prefect", "mlflow"} & set(printed.split())
+    assert not settings.home.root.exists()
+
+
 def test_importing_our_code_leaves_the_garbage_collector_alone():
     program = "import gc; before = gc.get_threshold(); import uncloak.flows.cli; assert gc.get_threshold() == before"
     subprocess.run([sys.executable, "-c", program], check=True)
