@@ -50,7 +50,12 @@ class ModelRun:
         self._settings = settings
         self._model: Model | None = None
         self._audit: dict[str, Any] | None = None
-        self._fresh_at_first = backlog.fresh
+        self._has_begun = False
+
+    @property
+    def has_work(self) -> bool:
+        """Whether it has posts to score, and can."""
+        return bool(self.backlog.fresh) and not self.failure
 
     def work(self, workers: Workers, until: float) -> None:
         """Score fresh posts until the clock reaches `until`. Urgent posts and a first shard are scored even so."""
@@ -80,6 +85,7 @@ class ModelRun:
         return Outcome(self.version, backlog.counts, len(backlog), self._audit, bool(self.failure), problems)
 
     def _audited(self, workers: Workers) -> Model:
+        """The model to score with: without its fast tier, if that fails the audit."""
         settings = self._settings
         folder = Registry(settings).bundle_folder(self.version)
         model = Model(folder, settings.device, settings.precision, settings.fast_tier)
@@ -94,17 +100,18 @@ class ModelRun:
         return model
 
     def _shards(self, until: float, slots: int) -> Iterator[Path]:
-        """Each is what the pace so far fits into the time left, so that even a slow model stops close to `until`."""
+        """The shards of one turn. Each is what the pace so far fits into the time left before `until`."""
         began, left = time.time(), len(self.backlog)
         while self.backlog.fresh:
-            now, taken = time.time(), self._fresh_at_first - self.backlog.fresh
+            now = time.time()
             if until == math.inf:
                 size = SHARD_POSTS
-            elif taken < self.backlog.urgent:
-                size = self.backlog.urgent - taken
-            elif now < until or not taken:
+            elif self.backlog.urgent:
+                size = self.backlog.urgent
+            elif now < until or not self._has_begun:
                 pace = (left - len(self.backlog)) / max(now - began, 1e-3)
                 size = max(int(pace * (until - now) / slots), SMALLEST_SHARD)
             else:
                 return
+            self._has_begun = True
             yield self.backlog.take(min(size, SHARD_POSTS))

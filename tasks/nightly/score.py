@@ -32,10 +32,10 @@ def score_backlogs(lineup: Lineup, scope: Scope, deadline: float, run_id: str, s
         ModelRun(version, Backlog(warehouse, route, scope, run_id), settings)
         for version, route in zip(lineup.versions, lineup.routes(), strict=True)
     ]
-    if waiting := [model_run for model_run in model_runs if model_run.backlog.fresh]:
+    if any(model_run.has_work for model_run in model_runs):
         with workers(settings.dask) as pool:
             try:
-                _take_turns(waiting, pool, deadline)
+                _take_turns(model_runs, pool, deadline)
             finally:
                 shards.unload()
     outcomes = [model_run.finish() for model_run in model_runs]
@@ -54,14 +54,23 @@ def export_scores(given: Sequence[Path], lineup: Lineup, out: Path, settings: Se
             file.write_table(rows.to_arrow().cast(SCORES.schema))
 
 
-def _take_turns(waiting: list[ModelRun], pool: Workers, deadline: float) -> None:
-    """Each model gets an equal part of the time that is left. What one does not need goes to the others."""
-    while waiting:
-        waiting.sort(key=lambda model_run: model_run.backlog.fresh)
-        for place, model_run in enumerate(waiting):
-            model_run.work(pool, time.time() + (deadline - time.time()) / (len(waiting) - place))
-        unfinished = [model_run for model_run in waiting if model_run.backlog.fresh and not model_run.failure]
-        waiting = unfinished if time.time() < deadline else []
+def _take_turns(model_runs: list[ModelRun], pool: Workers, deadline: float) -> None:
+    """Give each model an equal part of the time that is left. What one does not need goes to the others."""
+    while turns := _next_round(model_runs):
+        for place, model_run in enumerate(turns):
+            if model_run.backlog.screened_by:
+                model_run.backlog.refresh()
+            if model_run.has_work:
+                model_run.work(pool, time.time() + (deadline - time.time()) / (len(turns) - place))
+        if time.time() >= deadline:
+            return
+
+
+def _next_round(model_runs: list[ModelRun]) -> list[ModelRun]:
+    """The models with work, the least first. One that reads what another flags comes last, even if it has none yet."""
+    working = {model_run.version.name for model_run in model_runs if model_run.has_work}
+    turns = [model_run for model_run in model_runs if model_run.has_work or model_run.backlog.screened_by & working]
+    return sorted(turns, key=lambda model_run: (bool(model_run.backlog.screened_by), model_run.backlog.fresh))
 
 
 def _summary(counts: Counter[str], backlog: int) -> str:

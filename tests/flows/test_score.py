@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from multiprocessing import active_children
 from types import SimpleNamespace
 from unittest.mock import AsyncMock
 
@@ -25,10 +26,12 @@ from prefect import get_client
 from prefect.settings import get_current_settings
 
 from support.releases import unpack
+from uncloak.features.pool import FeaturizerPool
 from uncloak.flows import score
 from uncloak.flows.score import score_posts
+from uncloak.tasks import predictor
 from uncloak.tasks.forget import forget
-from uncloak.tasks.nightly import model_run
+from uncloak.tasks.nightly import model_run, shards
 from uncloak.tasks.nightly import score as scoring
 from uncloak.tasks.predictor import Audit, Predictor
 from uncloak.tasks.registry.versions import Registry
@@ -177,11 +180,58 @@ def test_scoring_is_incremental(crawl, warehouse, registry, seen, monkeypatch):
 
 
 def test_posts_go_to_the_champions_of_their_language(crawl, warehouse, tmp_path, monkeypatch):
-    monkeypatch.setenv("UNCLOAK_MODELS", "vi-spans,zh-hate,zh-quads")
+    monkeypatch.setenv("UNCLOAK_MODELS", "vi-spans,zh-quads")
     score_posts([str(crawl)], out=str(out := tmp_path / "out.parquet"))
     routed = pl.read_parquet(out).filter(status="ok").select("post_id", "model").rows()
-    assert routed == [("1", "vi-spans"), ("2", "vi-spans"), ("3", "vi-spans"), ("6", "zh-hate"), ("6", "zh-quads")]
+    assert routed == [("1", "vi-spans"), ("2", "vi-spans"), ("3", "vi-spans"), ("6", "zh-quads")]
     assert not last_night(warehouse)["inbox"]
+
+
+def test_quadruples_are_found_only_near_the_flags(dated, warehouse, registry, monkeypatch):
+    def by_day(self, texts, bios, working=Predictor.rows):
+        """zh-hate flags the posts from day 26 on, nearly flags those from day 21, and fails on the first."""
+        rows = working(self, texts)
+        if self.bundle.recipe.output != "quads" and texts != ["hello"]:
+            for row, day in zip(rows, (int(text.split()[-1]) for text in texts), strict=True):
+                assert day != 1
+                row.update(score=day / 25.5 * self.thresholds.post, flagged=day > 25)
+        return rows
+
+    def days_read():
+        return {int(post[2:]) for post in scores(warehouse).filter(model="zh-quads", status="ok")["post_id"]}
+
+    def night():
+        return [(model["scored"], model["backlog"]) for model in last_night(warehouse)["models"]]
+
+    monkeypatch.setattr(Predictor, "rows", by_day)
+    monkeypatch.setattr(model_run, "SMALLEST_SHARD", 4)
+    monkeypatch.setenv("UNCLOAK_MODELS", "zh-quads,zh-hate")
+    score_posts(budget_minutes=0)
+    assert (days_read(), night()) == ({27, 28, 29, 30}, [(4, 0), (4, 26)])
+    with pytest.raises(UncloakError, match="zh-hate/2 failed on 1 posts"):
+        score_posts()
+    assert (days_read(), night()) == ({1, *range(21, 31)}, [(7, 0), (25, 0)])
+    decided = current_verdicts().filter(lang="zh").collect()
+    assert decided.filter(model="zh-quads")["post_id"].to_list() == ["zh1"]
+    assert last_night(warehouse)["flagged"] == decided["flagged"].sum() - 4  # The first run flagged four.
+
+    registry.client.delete_model_version_tag("zh-hate", "2", "request")
+    with pytest.raises(UncloakError, match="zh-hate could not be read from the registry"):
+        score_posts()
+    assert night() == [(0, 0)]
+    score_posts(model="zh-quads")
+    assert days_read() == set(range(1, 31))
+
+
+def test_featurizing_in_processes_gives_the_same_rows(dated, monkeypatch):
+    forks, fork = [], FeaturizerPool._fork
+    monkeypatch.setattr(FeaturizerPool, "_fork", lambda *given: forks.append(1) or fork(*given))
+    monkeypatch.setattr(shards, "featurizers", lambda cores: 2)
+    monkeypatch.setattr(predictor, "CHUNK_CHARACTERS", 20)
+    score_posts()
+    assert len(forks) == 2
+    assert not [child for child in active_children() if child.name.startswith("ForkProcess")]
+    dated()
 
 
 def test_a_trial_changes_no_post_and_no_verdict(crawl, warehouse, tmp_path):
@@ -253,7 +303,7 @@ def test_a_budget_is_shared_and_goes_to_the_newest_posts(dated, warehouse, seen,
 
 def test_a_failed_audit_turns_the_fast_tier_off(crawl, warehouse, monkeypatch):
     loads, load = [], Predictor.__init__
-    monkeypatch.setattr(Predictor, "__init__", lambda self, *given: loads.append(given[-1]) or load(self, *given))
+    monkeypatch.setattr(Predictor, "__init__", lambda self, *given: loads.append(given[2]) or load(self, *given))
     monkeypatch.setattr(Predictor, "audit", lambda _, texts: Audit(len(texts), 1, passed="楼主是废物" not in texts))
     score_posts()
     assert loads == [True, False, True]  # The smaller backlog, zh-hate's, goes first.

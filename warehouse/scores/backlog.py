@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from uncloak.warehouse.crawl.tombstones import without_tombstoned
 from uncloak.warehouse.current import eligible_scores
 from uncloak.warehouse.scores.run_folder import SHARD
+from uncloak.warehouse.scores.screen import Screen
 from uncloak.warehouse.storage.store import PART_ROWS, Warehouse, scan_files
 from uncloak.warehouse.tables.columns import INPUT, POST
 from uncloak.warehouse.tables.crawl import POSTS, TOMBSTONES
@@ -40,6 +41,8 @@ class Route:
     elsewhere: tuple[str, ...] | None = ()
     """Languages that other models take care of; None for all. A post in neither list gets a row that says so."""
     reads_bio: bool = False
+    screens: tuple[Screen, ...] = ()
+    """In their languages, it reads only the posts that one of them selects."""
 
     def posts(self, posts: pl.LazyFrame) -> pl.LazyFrame:
         """Those of `posts` that it answers for, with the fingerprint of what it reads as their `input_hash`."""
@@ -77,9 +80,20 @@ class Backlog:
         self._seed = secrets.randbits(32)
         self._key = pl.struct(INPUT).hash(self._seed).alias("key")
         with warehouse.lock():
-            self._files = self._source()
             self._failed_before = self._delete_provisional_rows()
             self._tombstones = [] if scope.trial else warehouse.files(TOMBSTONES)
+        self.screened_by = {screen.model for screen in route.screens}
+        """The models whose new rows can add to it."""
+        self.counts = Counter[str]()
+        """The committed rows by status, and how many of them are flagged."""
+        self.failures: list[tuple[str, str, str]] = []
+        """Source, id and error of each post that made the model raise for the first time."""
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Find what is left as the tables stand now. Shards that were taken and not committed are left again."""
+        with self._warehouse.lock():
+            self._files = self._source()
             pending = self._pending()
         self._places = pending.select("key", "row")
         self._fresh, self._chunk = pending.filter("fresh")["key"], pl.DataFrame()
@@ -89,11 +103,7 @@ class Backlog:
         self._left, self._chunk_rows = len(pending), _chunk_rows(len(pending))
         self._in_flight: dict[str, int] = {}
         self.urgent = len(pending.filter("fresh", "urgent"))
-        """How many of the fresh posts were urgent. They are the first to be taken."""
-        self.counts = Counter[str]()
-        """The committed rows by status, and how many of them are flagged."""
-        self.failures: list[tuple[str, str, str]] = []
-        """Source, id and error of each post that made the model raise for the first time."""
+        """How many of the fresh posts are urgent. They are the first to be taken."""
 
     def __len__(self) -> int:
         return self._left
@@ -118,6 +128,7 @@ class Backlog:
             posts, self._chunk = self._chunk[:most], self._chunk[most:]
             shard = self._write_shard(posts)
         self._in_flight[shard.stem] = len(posts)
+        self.urgent = max(self.urgent - len(posts), 0)
         return shard
 
     def commit(self, scored: Path) -> None:
@@ -147,7 +158,7 @@ class Backlog:
         provisional = (trial & failed) if self._scope.trial else (trial | failed)
         rows = self._route.scores(self._warehouse.scan(SCORES)).filter(provisional).select(*INPUT, "trial").collect()
         if len(rows):
-            posts = self._posts(self._files).select(INPUT)
+            posts = self._posts(self._source()).select(INPUT)
             again = posts.join(rows.lazy(), on=INPUT, how="semi").collect(engine="streaming").lazy()
             self._warehouse.delete(
                 SCORES.name, lambda table: self._route.scores(table).join(again, on=INPUT, how="semi")
@@ -159,7 +170,12 @@ class Backlog:
         scope, route, key = self._scope, self._route, self._key
         content = pl.col("input_hash").hash(self._seed).alias("content")
         time = pl.lit(0) if scope.trial else pl.min_horizontal("created_at", "ingested_at")
-        posts = self._posts(self._files).select("row", key, content, time=time, supported=_LANG.is_in(route.languages))
+        posts = self._posts(self._files)
+        if route.screens:
+            selected = _values(pl.concat(screen.selected(self._warehouse) for screen in route.screens), content)
+            screened = _LANG.is_in([lang for screen in route.screens for lang in screen.languages])
+            posts = posts.filter(~screened | _among(content, selected))
+        posts = posts.select("row", key, content, time=time, supported=_LANG.is_in(route.languages))
         posts = posts.filter(~_among(_KEY, _values(route.scores(self._warehouse.scan(SCORES)), key)))
         given = route.posts(_parsed(scope.given if scope.urgent else ()))
         posts = posts.with_columns(urgent=_among(_KEY, _values(given, key)))

@@ -14,6 +14,7 @@ from uncloak.warehouse.current import record_champions
 from uncloak.warehouse.scores import backlog as module
 from uncloak.warehouse.scores.backlog import Backlog, Route, Scope, given_scores
 from uncloak.warehouse.scores.run_folder import SCORED, forget_in_run, only_run
+from uncloak.warehouse.scores.screen import Screen, recorded_screen
 from uncloak.warehouse.tables.crawl import POSTS
 from uncloak.warehouse.tables.scores import SCORES
 
@@ -31,14 +32,15 @@ def stage(settings, path):
     return [each.posts for each in staged]
 
 
-def score_by_length(shard):
+def score_by_length(shard, threshold=99):
     posts = pl.read_parquet(shard)
     rows = posts.with_columns(status=pl.lit("ok"), score=pl.col("text").str.len_chars())
+    rows = rows.with_columns(flagged=pl.col("score") >= threshold)
     rows.drop("text").write_parquet(shard.with_suffix(SCORED))
     return shard.with_suffix(SCORED)
 
 
-def work(warehouse, route, meanwhile=lambda: None, **scope):
+def work(warehouse, route, meanwhile=lambda: None, threshold=99, **scope):
     """Score the backlog by text length. Returns the ids that reached the model, in order."""
     taken = []
     with only_run(warehouse):
@@ -47,7 +49,7 @@ def work(warehouse, route, meanwhile=lambda: None, **scope):
             posts = pl.read_parquet(shard := backlog.take(1))
             assert ("bio" in posts.columns) == route.reads_bio
             taken.extend(posts["post_id"])
-            scored = score_by_length(shard)
+            scored = score_by_length(shard, threshold)
             meanwhile()
             backlog.commit(scored)
         backlog.commit_the_rest()
@@ -98,6 +100,35 @@ def test_a_version_is_known_by_its_content(warehouse, tmp_path):
     assert work(warehouse, HATE) == work(warehouse, replace(HATE, digest="other weights")) == ["a"]
     assert work(warehouse, replace(HATE, version=2)) == []
     assert stored(warehouse, "model_version", "score", spec=SCORES) == [(1, 1), (1, 1), (2, 1)]
+
+
+def test_a_quadruple_model_follows_the_flags_of_each_champion(warehouse, tmp_path):
+    rows = "".join(f"{size},{'x' * size},vi,2020-01-01\n" for size in range(1, 13))
+    deliver(warehouse, tmp_path / "a.csv", f"id,text,lang,date\n{rows}copy,{'x' * 12},vi,2019-01-01\nit,x,it,\n")
+
+    def promote(version, threshold, **scope):
+        route = Route("hate", version, str(threshold), ("vi",), ("vi", "it"))
+        with warehouse.lock():
+            record_champions(warehouse, [("hate", version, route.digest)], "run")
+        work(warehouse, route, threshold=threshold, **scope)
+        return Screen("hate", route.digest, ("vi",), threshold)
+
+    def read(version, *screens):
+        return set(work(warehouse, Route("quads", version, str(version), ("vi", "it"), ("vi", "it"), screens=screens)))
+
+    first = promote(1, 10)
+    assert read(1, first) == {"8", "9", "10", "11", "12", "it"}
+    assert ("copy",) in warehouse.scan(SCORES).filter(model="quads").select("post_id").collect().rows()
+    assert read(1, promote(2, 7)) == {"6", "7"}
+    assert read(1, promote(1, 10)) == set()  # A rollback.
+    strict = promote(3, 15)
+    assert read(2, strict) == {"12", "it"}
+    lazy = promote(4, 16, since=datetime(2024, 1, 1, tzinfo=UTC))
+    assert read(3, lazy) == {"it"}  # The posts keep the verdicts of version 3, which flags none.
+    assert read(4, promote(2, 7)) == read(5, recorded_screen(warehouse, "hate")) | {"6"}
+    lazy = promote(5, 17, since=datetime(2024, 1, 1, tzinfo=UTC))
+    assert read(6, lazy) == {"7", "8", "9", "10", "11", "12", "it"}  # Those that version 2 flags.
+    assert read(1) == {"1", "2", "3", "4", "5"}
 
 
 def test_posts_that_are_forgotten_meanwhile_stay_out(warehouse, tmp_path):
