@@ -1,7 +1,7 @@
 """The `score-posts` flow: the nightly job.
 
 A run chooses its model versions, reads its files and stores their posts. Each version then scores the posts that it has
-not seen. Last come maintenance and the report. What fails is noted, the rest is done, and then the run fails.
+not seen. Last come maintenance, the report and alerts. What fails is noted, the rest is done, and then the run fails.
 """
 
 import math
@@ -11,6 +11,7 @@ from pathlib import Path
 from prefect import flow
 from prefect.runtime import flow_run
 
+from uncloak.tasks.alerts.watch import alerting
 from uncloak.tasks.nightly.ingest import read_files, store_posts, unread_files
 from uncloak.tasks.nightly.lineup import choose_versions, put_in_production
 from uncloak.tasks.nightly.maintain import maintain
@@ -54,7 +55,8 @@ def score_posts(
     """
     settings, options = Settings.from_env(), ReadOptions(lang, source, text_column, id_column)
     warehouse, trial = Warehouse(settings.home), bool(model and paths)
-    with scoring_run(flow_run.id, not (paths or model), settings) as run:
+    inbox = not (paths or model)
+    with alerting(flow_run.id, inbox, settings), scoring_run(flow_run.id, inbox, settings) as run:
         with run.containing("A built-in model could not be registered."):
             register_built_ins(model, settings)
         with run.containing():

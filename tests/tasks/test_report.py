@@ -270,6 +270,15 @@ def test_a_thread_of_near_misses_ranks_above_one_with_as_many_flags(warehouse, s
     assert [row["thread"] for row in ranked] == ["hostile", "cleared", "calm"]
 
 
+def test_a_lifted_flag_is_counted_apart_and_adds_nothing_to_its_thread(warehouse, settings):
+    *_, lifted = day_of_posts(warehouse, 0, {("forum", "t"): (3, 3)}, rests_on=["基佬"])
+    score(warehouse, "reclaim", 1, {lifted: {"score": 0.9, "reclaimed": True, "harmless_slurs": ["基佬"]}})
+    crown(warehouse, ("zh-hate", 1), ("reclaim", 1))
+    assert "Flagged; 1 more lifted2" in Page(write_report(settings)).text
+    (thread,) = ReportFigures(ReportPosts(warehouse, settings.zone)).ranking("thread")
+    assert thread["abuse"] == pytest.approx(0.6)
+
+
 def test_each_source_has_its_trend_with_an_interval(warehouse, settings):
     day_of_posts(warehouse, 1, {("forum", ""): (10, 100)})
     day_of_posts(warehouse, 0, {("forum", "a"): (10, 10), ("forum", "b"): (0, 90), ("news", ""): (0, 20)})

@@ -53,6 +53,10 @@ class ReportFigures:
         rows = new.with_columns(_LANG).sort("posts", "lang", descending=True).collect().to_dicts()
         return [row | self._drift(row["lang"]) for row in rows]
 
+    def lifted(self) -> int:
+        """How many of the new posts had their flag lifted by the `reclaim` model."""
+        return self._new.select(pl.col("lifted").sum()).collect().item()
+
     def unscored(self) -> list[Row]:
         """The new posts without a verdict, by status and language."""
         posts = self._posts.verdicts.filter(self._is_new, _FLAGGED.is_null())
@@ -193,7 +197,8 @@ class ReportFigures:
         new, old = (posts.filter(part).select(_SCORE).collect().to_numpy() for part in (self._is_new, ~self._is_new))
         if min(len(new), len(old)) < DRIFT_POSTS:
             return {"drift": None, "earlier": len(old)}
-        edges = [-1, *np.unique(np.quantile(old, np.arange(1, 10) / 10)), 2]
+        deciles = np.unique(np.quantile(old, np.arange(1, 10) / 10))
+        edges = [-1, *np.nextafter(deciles, 2), 2]  # A lowest score that most posts share gets a bin to itself.
         now, then = ((np.histogram(scores, edges)[0] + 0.5) / len(scores) for scores in (new, old))
         return {"drift": float(((now - then) * np.log(now / then)).sum()), "earlier": len(old)}
 

@@ -11,8 +11,7 @@ from uncloak.warehouse.scores.recent_verdicts import DAYS, GRAVITY, KEY, Recent
 from uncloak.warehouse.storage.store import Warehouse
 from uncloak.warehouse.tables.review import HATEFUL
 
-_IS_LIFTED = pl.col("model_flagged") & ~pl.col("flagged")
-CERTAINTY = pl.coalesce((pl.col("review") == HATEFUL).cast(pl.Float64), pl.when(_IS_LIFTED).then(0.0), "score").alias(
+CERTAINTY = pl.coalesce((pl.col("review") == HATEFUL).cast(pl.Float64), pl.when("lifted").then(0.0), "score").alias(
     "certainty"
 )
 """How likely a post is abusive: 1 or 0 by a moderator's verdict, 0 if its flag was lifted, or else its score."""
