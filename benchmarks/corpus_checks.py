@@ -15,8 +15,8 @@ from uncloak.features.tokens.tokenizer import Tokenizer
 from uncloak.models.families.slaf import grid as quad_grid
 from uncloak.models.metrics.measures import LEVELS
 from uncloak.models.recipes.load import load_recipe
-from uncloak.warehouse.datasets.corpora import csv_rows, load_corpus
-from uncloak.warehouse.datasets.downloads import fetch
+from uncloak.warehouse.datasets.corpora import load_corpus
+from uncloak.warehouse.datasets.downloads import csv_rows, fetch
 from uncloak.warehouse.datasets.splits import assign_splits, balance
 from uncloak.warehouse.inputs.recipe_sections import SplitSettings
 from uncloak.warehouse.records import Example

@@ -16,6 +16,9 @@ def outside_metrics(examples: Sequence[Example], predictions: Sequence[Annotatio
     labels = label_metrics(examples, predictions, threshold)
     recall, false_flags = labels["post_recall"], labels["post_false_positive_rate"]
     figures = {"posts": len(examples), "false_flags": false_flags}
+    if examples and all(example.gold.score and example.gold.spans is not None for example in examples):
+        character_f1 = _percent(list(map(_character_f1, examples, predictions)))
+        return {"posts": len(examples), "recall": recall, "character_f1": character_f1}
     if "post_auc" not in labels:
         return figures
     figures |= {"auc": labels["post_auc"], "recall": recall}
@@ -41,5 +44,14 @@ def outside_metrics(examples: Sequence[Example], predictions: Sequence[Annotatio
     return figures
 
 
-def _percent(marks: Sequence[bool]) -> float:
+def _character_f1(example: Example, prediction: Annotation) -> float:
+    """The toxic spans task's measure of one post: the F1 of its marked characters, or 1 if rightly none is marked."""
+    gold, said = (
+        {place for span in annotation.spans or () for place in range(span.start, span.end)}
+        for annotation in (example.gold, prediction)
+    )
+    return 2 * len(gold & said) / (len(gold) + len(said)) if gold or said else 1.0
+
+
+def _percent(marks: Sequence[float]) -> float:
     return 100 * float(np.mean(marks))

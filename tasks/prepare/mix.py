@@ -1,5 +1,6 @@
 """Mixes a recipe's sources by their weights, and adds generated posts."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,9 @@ from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.fingerprint import file_sha256, fingerprint
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.records import GROUPS, KINDS, Example, Split
+
+_WHOLE_WORD = r"(?!(?<=[a-z])[a-z]){}(?!(?<=[a-z])[a-z])"
+"""Neither end lies between two Latin letters: "women" does not name men."""
 
 
 def fingerprint_of(recipe: Recipe) -> str:
@@ -42,6 +46,7 @@ def mixed(examples: Sequence[Example], recipe: Recipe) -> list[Example]:
     kept = [example for place, example in enumerate(examples) if place in reread or is_kept(example)]
     if not recipe.mix.generated:
         return kept
+    kept = _without_missed_insults(kept, recipe.lang)
     generator = post_generator(recipe.lang)
     kept = [_with_named_groups(example, generator.group_names) for example in kept]
     known = {text_key(example.text) for example in examples}
@@ -82,11 +87,21 @@ def post_generator(lang: str) -> PostGenerator:
     return PostGenerator(language(lang).folder)
 
 
+def _without_missed_insults(examples: Sequence[Example], lang: str) -> list[Example]:
+    """Some corpora call a post harmless that insults or swears. That would contradict the generated posts."""
+    doubted = {name for name, corpus in CORPORA.items() if corpus.misses_insults}
+    texts = [e.text for e in examples if e.corpus in doubted and e.split != "test" and not e.gold.score]
+    terms = [entry for entry in gazetteer_entries(lang) if entry.kind != "group_attack" and not entry.ambiguous]
+    rude = {text for text, hits in zip(texts, Matcher(terms).hits(texts), strict=True) if hits}
+    return [example for example in examples if example.text not in rude]
+
+
 def _with_named_groups(example: Example, names: Sequence[tuple[str, str]]) -> Example:
     """A corpus files a post under the topic that it was searched for. If it names only other groups, those count."""
     if not example.gold.groups or example.corpus not in CORPORA:
         return example
-    named = {group for name, group in names if name in example.text}
+    present = [(re.escape(name), group) for name, group in names if name in example.text]
+    named = {group for name, group in present if re.search(_WHOLE_WORD.format(name), example.text)}
     if not named or named.intersection(example.gold.groups):
         return example
     return replace(example, gold=replace(example.gold, groups=tuple(group for group in GROUPS if group in named)))

@@ -78,3 +78,15 @@ def test_a_rejected_term_does_not_return_from_a_word_list(backbone, settings, wa
     wanted = request("zh-hate", backbone["bert"], f"lexicon.files={tmp_path / 'terms.csv'}", "disguise.copies=0")
     job = make_job(wanted, settings, tmp_path / "job")
     assert [entry.term for entry in read_lexicon(FeaturizerFiles(job.featurizer).lexicon)] == ["啪叽虫"]
+
+
+def test_the_english_mix_drops_insults_that_a_corpus_calls_harmless_and_keeps_its_groups():
+    assert Request("en-hate").plan().corpora == ["hatemoji", "toxic-spans"]
+    posts = [
+        Example("stupid idiot waiter", Annotation(0), "hatemoji", "train"),
+        Example("never say kike", Annotation(0), "hatemoji", "train"),
+        Example("what an idiot", Annotation(0), "hatemoji", "test"),
+        Example("no 👳 in government", Annotation(1, groups=("others",)), "hatemoji", "train"),
+    ]
+    mixed = mix.mixed(posts, load_recipe("en-hate", ["mix.generated=2"]))
+    assert [post for post in mixed if post.corpus == "hatemoji"] == posts[1:]

@@ -34,6 +34,18 @@ def test_the_figures_of_a_set():
     )
 
 
+def test_character_f1_is_a_mean_over_posts_in_which_no_mark_can_be_right():
+    def marked(*places):
+        return Annotation(1, tuple(Span.of("abcdef", *place) for place in places))
+
+    gold, said = (
+        [marked((0, 4)), marked(), marked(), marked((0, 1))],
+        [marked((3, 5)), marked(), marked((0, 1)), marked()],
+    )
+    figures = outside_metrics([Example("abcdef", each, "set") for each in gold], said, 0.5)
+    assert figures == pytest.approx({"posts": 4, "recall": 100, "character_f1": 100 * (1 / 3 + 1) / 4})
+
+
 def test_rewritings_keep_their_original_s_label_in_any_fold(settings, monkeypatch):
     monkeypatch.setattr(toxicloak, "cloak_rows", lambda name, _: [(f"{name} {row}", None) for row in range(6)])
     splits = {4: "test", 1: "test", 0: "train", 3: "validation"}
