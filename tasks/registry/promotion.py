@@ -57,7 +57,7 @@ def check_promotion(version: Version, registry: Registry, settings: Settings) ->
 
 def _against(champion: Version, version: Version, registry: Registry, settings: Settings) -> Decision:
     old, new = (Bundle(registry.bundle_folder(each)) for each in (champion, version))
-    same_output = (old.recipe.output, champion.reads_bio) == (new.recipe.output, version.reads_bio)
+    same_output = _output(champion, old) == _output(version, new)
     # A built-in model's output was not the team's choice, so any model that flags posts can take its place.
     replaces_built_in = old.is_student_alone and not version.reads_bio
     if not (same_output or replaces_built_in) or not set(champion.languages) <= set(version.languages):
@@ -196,6 +196,11 @@ def _network(bundle: Bundle, but: str = "") -> object:
     return checksums, trained_thresholds(bundle)
 
 
+def _output(version: Version, bundle: Bundle) -> str:
+    if version.reads_bio:
+        return "non-derogatory use" if bundle.recipe.dual.lift else "reclaimed use"
+    return bundle.recipe.output
+
+
 def _task(version: Version, bundle: Bundle) -> str:
-    output = "reclaimed use" if version.reads_bio else bundle.recipe.output
-    return f"{output} for {', '.join(version.languages)}"
+    return f"{_output(version, bundle)} for {', '.join(version.languages)}"

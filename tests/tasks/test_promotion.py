@@ -95,7 +95,7 @@ def test_a_worse_model_is_not_promoted(trained, settings, warehouse, tmp_path, m
     blind = register(nudged(good, tmp_path / "blind", post=1.0), settings)
     posts = len(promotion.frozen_slice(good, good, settings))
     assert not blind.promoted and f"on {posts} posts" in blind.reason
-    assert f"it flags none of the {posts} labelled posts; so few" in blind.reason
+    assert f"it flags none of the {posts} labelled posts" in blind.reason and "so few" in blind.reason
     for file in warehouse.files(SPLITS):
         file.unlink()
     assert "no validation post" in judged().reason

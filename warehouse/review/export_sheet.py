@@ -79,7 +79,7 @@ def _candidates(recent: Recent, lang: str | None) -> pl.DataFrame:
 
 
 def _choose(posts: pl.DataFrame, quotas: Quotas) -> pl.DataFrame:
-    """From one language's posts: the queue, the quoted abuse, the least sure, and the random sample.
+    """From one language's posts: the queue, the quoted abuse, the lifted flags, the least sure, and the random sample.
 
     A drawn text is in the sample alone, since a place in the queue would give the model's opinion of it away.
     """
@@ -96,11 +96,14 @@ def _choose(posts: pl.DataFrame, quotas: Quotas) -> pl.DataFrame:
         .head(quotas.flagged)
     )
     rest = rest.join(quoting, on="key", how="anti").drop_nulls("score")
+    lifted = rest.filter("lifted").head(quotas.unsure)
+    rest = rest.filter(~pl.col("lifted"))
     # Each model has its own threshold, but it always lies between the lowest flag and the highest pass.
     from_threshold = pl.when(_FLAGGED).then(_SCORE).otherwise(-_SCORE).rank("ordinal").over("flagged")
     parts = [
         queue.with_columns(why=pl.when(_FLAGGED).then(pl.lit("flagged")).otherwise(pl.lit("own term"))),
         quoting.with_columns(why=pl.lit("quoted")),
+        lifted.with_columns(why=pl.lit("lifted")),
         rest.bottom_k(quotas.unsure, by=from_threshold)
         .sort(_SCORE, descending=True)
         .with_columns(why=pl.lit("unsure")),
@@ -146,7 +149,7 @@ def _opinion(post: dict[str, Any]) -> dict[str, Any]:
         "model_groups": _listed([*(post["groups"] or ()), *(group for quad in hateful for group in quad["groups"])]),
         "flagged_quotes": _listed(part["text"] for part in post["quoted"] or () if part["flagged"]),
         "lexicon_hits": _listed(map(_hit, post["lexicon_hits"] or ())),
-        "note": "probably reclaimed" if post["reclaimed"] else "",
+        "note": post["lifted"] or ("probably not derogatory" if post["reclaimed"] else ""),
     }
 
 

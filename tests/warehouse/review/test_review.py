@@ -69,7 +69,7 @@ def test_the_queue_is_ranked_and_the_teams_own_terms_count(export, warehouse):
     rows = read_sheet(export())
     assert [(row["why"], float(row["score"]), row["note"]) for row in rows] == [
         ("flagged", 0.99, ""),
-        ("flagged", 0.9, "probably reclaimed"),
+        ("flagged", 0.9, "probably not derogatory"),
         ("flagged", 0.6, ""),
         ("unsure", 0.39, ""),
         ("unsure", 0.38, ""),
@@ -80,6 +80,15 @@ def test_the_queue_is_ranked_and_the_teams_own_terms_count(export, warehouse):
     assert [float(row["score"]) for row in read_sheet(export("again.csv", (10, 0, 0)))] == [0.99, 0.9, 0.3, 0.6]
     with pytest.raises(UncloakError, match="exists"):
         export()
+
+
+def test_a_lifted_flag_is_listed_with_its_reason_and_not_as_unsure(export, warehouse, tmp_path):
+    deliver(warehouse, tmp_path / "more.csv", "id,text\nours,tụi bê đê mình\n", lang="vi")
+    score(warehouse, "vi-spans", 1, {"ours": {"score": 0.8, "flagged": True, "rests_on": ["bê đê"]}})
+    score(warehouse, "reclaim", 1, {"ours": {"score": 0.99, "reclaimed": True, "harmless_slurs": ["bê đê"]}})
+    rows = read_sheet(export())[3:]
+    assert [(row["why"], row["post_id"]) for row in rows] == [("lifted", "ours"), ("unsure", "n39"), ("unsure", "n38")]
+    assert rows[0]["note"].endswith("bê đê")
 
 
 def test_formulas_and_markup_stay_text(export):
