@@ -10,7 +10,6 @@ from typing import Any, Literal
 
 import numpy as np
 import polars as pl
-from scipy.stats import betabinom
 
 from uncloak.warehouse.scores.recent_verdicts import DAYS
 from uncloak.warehouse.scores.report_posts import ReportPosts
@@ -71,6 +70,8 @@ def outliers(counts: pl.DataFrame, level: float) -> pl.DataFrame:
     found = [candidates.clear()]
     for name, rows in candidates.partition_by("name", as_dict=True).items():
         if name in earlier:
+            from scipy.stats import betabinom  # Slow to import, and a small crawl does not need it.
+
             usual, alpha, beta = _fit_beta(earlier[name])
             chance = betabinom.cdf(rows["posts"] - rows["flags"], rows["posts"], beta, alpha)  # Of so few unflagged.
             found.append(rows.filter(chance < level / tests).with_columns(usual=usual))
