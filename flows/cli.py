@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from uncloak.flows.commands import lexicon, moderation, proxy, score, train, warehouse
+from uncloak.flows.commands import lexicon, moderation, proxy, score, train, versions, warehouse
 from uncloak.flows.commands.arguments import start
 from uncloak.flows.commands.terminal import protect_terminal
 from uncloak.tasks.registry.relocate import relocate_store
@@ -18,7 +18,7 @@ from uncloak.warehouse.errors import UncloakError, first_line
 from uncloak.warehouse.settings import Settings
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for subject in (train, score, moderation, warehouse):
+for subject in (train, score, moderation, versions, warehouse):
     app.add_typer(subject.app)
 app.add_typer(lexicon.app, name="lexicon")
 app.add_typer(proxy.app, name="proxy")

@@ -11,8 +11,8 @@ from uncloak.warehouse.scores.champion_notes import note_champion
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.locks import waiting_lock
 
-TARGET_PRECISION, CALIBRATION = "target_precision", "calibration"
-"""A calibrated version's tags: what was asked for, and what the sample showed."""
+CALIBRATION = "calibration"
+"""A calibrated version's tag: what the sample showed."""
 _REMEMBERED = 100
 
 
@@ -60,21 +60,27 @@ class Champions:
         self._client.set_registered_model_alias(name, CHAMPION, str(number))
         self._settle(name)
 
-    def _settle(self, name: str) -> list[int]:
-        """Bring all else in line with the alias, which the MLflow UI or a killed command may have moved.
+    def earlier(self, name: str) -> list[int]:
+        """The versions that rollbacks would return to, the next one last."""
+        return self._history(name)[:-1]
 
-        Returns the versions that were champion and still exist, ending with the present one.
-        """
+    def _history(self, name: str) -> list[int]:
+        """The versions that were champion and still exist, ending with the present one."""
         model = self._client.get_registered_model(name)
-        aliases = {alias: int(number) for alias, number in model.aliases.items()}
         numbers = [int(number) for number in model.tags.get(HISTORY, "").split()]
+        if CHAMPION in model.aliases:
+            numbers.append(int(model.aliases[CHAMPION]))
+        existing = {int(version.version) for version in self._client.search_model_versions(f"name = '{name}'")}
+        return [number for number, _ in groupby(number for number in numbers if number in existing)]
+
+    def _settle(self, name: str) -> list[int]:
+        """Bring all else in line with the alias, which the UI or a kill may have moved. Returns `_history`."""
+        aliases = {alias: int(number) for alias, number in self._client.get_registered_model(name).aliases.items()}
         if champion := aliases.get(CHAMPION):
-            numbers.append(champion)
             note_champion(self._home, name, champion)
             if aliases.get(CHALLENGER) == champion:
                 self._client.delete_registered_model_alias(name, CHALLENGER)
-        existing = {int(version.version) for version in self._client.search_model_versions(f"name = '{name}'")}
-        history = [number for number, _ in groupby(number for number in numbers if number in existing)]
+        history = self._history(name)
         self._store(name, history)
         return history
 

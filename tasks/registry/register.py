@@ -8,8 +8,9 @@ from uncloak.models.bundle import Bundle
 from uncloak.models.metrics.measures import Metrics
 from uncloak.models.training.operating_point import OperatingPoint
 from uncloak.tasks.registry import tracking
-from uncloak.tasks.registry.champions import CALIBRATION, TARGET_PRECISION, Champions
+from uncloak.tasks.registry.champions import Champions
 from uncloak.tasks.registry.promotion import Decision, check_promotion
+from uncloak.tasks.registry.shared_weights import share_weights
 from uncloak.tasks.registry.versions import CHALLENGER, CHAMPION
 from uncloak.tasks.request import Request
 from uncloak.tasks.step import step
@@ -40,8 +41,9 @@ def register_bundle(folder: Path, name: str, settings: Settings, request: Reques
     with champions.lock():
         version = tracking.register(registry, bundle, name, request)
         champions.hold(version, "Its comparison with the champion has not finished.")
+        share_weights(settings.home)
         if point := OperatingPoint.of(bundle):
-            registry.tag(version, {TARGET_PRECISION: f"{point.target:g}", CALIBRATION: str(point)})
+            registry.tag(version, point.tags())
         decision = check_promotion(version, registry, settings)
         if decision.promoted:
             champions.promote(version, decision.reason)

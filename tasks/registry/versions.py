@@ -15,6 +15,7 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.uri import is_local_uri
 
 from uncloak.tasks.registry.relocate import EXPERIMENT
+from uncloak.tasks.registry.shared_weights import share_weights
 from uncloak.tasks.registry.store import check_client_library, open_experiment, open_store
 from uncloak.tasks.request import Request
 from uncloak.warehouse.errors import UncloakError
@@ -73,8 +74,12 @@ class Registry:
         """The version called `name` (its champion), `name@alias` or `name/3`."""
         if version := self.find(model):
             return version
+        raise self.not_registered(model)
+
+    def not_registered(self, model: str) -> UncloakError:
+        """The error for a model that cannot be found. It names those that can."""
         known = ", ".join(registered.name for registered in self.client.search_registered_models()) or "none yet"
-        raise UncloakError(f"No model {model!r} is registered, or it has no champion yet. Registered: {known}.")
+        return UncloakError(f"No model {model!r} is registered, or it has no champion yet. Registered: {known}.")
 
     def find(self, model: str) -> Version | None:
         """The version that `resolve` would give, or None if there is none."""
@@ -138,21 +143,29 @@ class Registry:
         except (MlflowException, OSError) as error:
             raise UncloakError(f"The files of {version} are missing from {folder}. Restore them.") from error
 
+    def source(self, stored: ModelVersion) -> str:
+        """The URI of a version's files. Its own `source` names another version or a logged model, which may be gone."""
+        return self.client.get_model_version_download_uri(stored.name, stored.version)
+
+    def download_folder(self, source: str) -> Path:
+        """Where the files at a remote URI are kept."""
+        return self.settings.home.model_cache / fingerprint(source)
+
     def _model_folder(self, source: str) -> Path:
         if is_local_uri(source, is_tracking_or_registry_uri=False):
             return Path(local_file_uri_to_path(source))
-        folder = self.settings.home.model_cache / fingerprint(source)
+        folder = self.download_folder(source)
         if not folder.exists():
             check_client_library(source)
             with atomic(folder) as draft:
                 mlflow.artifacts.download_artifacts(source, dst_path=str(draft))
+            share_weights(self.settings.home)
         return folder
 
     def _version(self, stored: ModelVersion) -> Version:
         if "request" not in stored.tags:
             raise UncloakError(f"{stored.name}/{stored.version} was not registered by uncloak.")
-        # Not `stored.source`: that names another version or a logged model, and either may have been deleted.
-        source = self.client.get_model_version_download_uri(stored.name, stored.version)
+        source = self.source(stored)
         return Version(
             name=stored.name,
             number=int(stored.version),

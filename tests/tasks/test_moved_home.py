@@ -21,6 +21,7 @@ from support.releases import RELEASES, WRITTEN_AT, differences, plain, recorded,
 from uncloak.flows.score import score_posts
 from uncloak.flows.train import train_model
 from uncloak.tasks.registry.relocate import relocate_store
+from uncloak.tasks.registry.shared_weights import share_weights, stored_bytes
 from uncloak.tasks.registry.versions import Registry
 from uncloak.warehouse.current import current_verdicts
 from uncloak.warehouse.settings import Settings
@@ -108,6 +109,8 @@ def test_a_killed_relocation_changes_nothing_and_any_command_does_it(settings, e
 @pytest.mark.skipif(not all(map(shutil.which, ["flock", "sqlite3"])), reason="The procedure needs flock and sqlite3.")
 def test_the_manuals_backup_restores(settings, tmp_path, monkeypatch):
     unpack("0.3.1", settings.home.root)
+    share_weights(settings.home)
+    size = stored_bytes(settings.home)
     digests, verdicts = [version.digest for version in Registry(settings).champions()], current_verdicts().collect()
     procedure = re.search(r"```sh\n(.*?)```", (Path(__file__).parents[2] / "docs/backup.md").read_text(), re.DOTALL)
     subprocess.run(["sh", "-c", procedure[1]], env=os.environ | {"BACKUP": str(tmp_path / "a backup")}, check=True)
@@ -116,4 +119,6 @@ def test_the_manuals_backup_restores(settings, tmp_path, monkeypatch):
     restored = enter(tmp_path / "a backup", monkeypatch)
     assert [version.digest for version in Registry(restored).champions()] == digests != []
     assert current_verdicts().collect().sort("post_id").equals(verdicts.sort("post_id"))
+    assert stored_bytes(restored.home) == size
+    assert max(path.stat().st_nlink for path in restored.home.root.rglob("*.safetensors")) == 2
     assert not settings.home.root.exists() and not restored.home.private.exists()
