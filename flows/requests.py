@@ -1,10 +1,15 @@
 """Turns a flow's parameters into training plans."""
 
+import logging
 from dataclasses import replace
 
-from uncloak.tasks.registry.versions import Registry
-from uncloak.tasks.request import Plan, Request
+from uncloak.models.bundle import Bundle
+from uncloak.tasks.registry.versions import Registry, Version
+from uncloak.tasks.request import Parent, Plan, Request, Retrain
+from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
+
+log = logging.getLogger(__name__)
 
 FIRST_RECIPE = "vi-spans"
 
@@ -17,19 +22,46 @@ def plans_for(
     backbone: str | None,
     name: str | None,
     overrides: list[str] | None,
+    retrain: Retrain = "continue",
 ) -> list[Plan]:
     """What to train. Each plan's request is what later retrainings repeat.
 
     With a recipe, the parameters define the model. Without one, the champions are made again as they were, so that a
     bare run cannot swap a team's data for ours: other data or another backbone stays, but overrides hold only once.
     """
+    if retrain == "student" and any([recipe, corpus, data, backbone, *map(_beyond_the_crawl, overrides or ())]):
+        raise UncloakError("To distil a student again, give only the model's name and, if you like, fast.crawl.")
     if recipe:
         return [Request(recipe, corpus, data, backbone, name, overrides or []).plan()]
+    registry = Registry(settings)
+    versions = registry.select(name)
+    if retrain == "student" and not name:
+        versions = [version for version in versions if Bundle(registry.bundle_folder(version)).has_student]
+        if not versions:
+            raise UncloakError("No champion has a fast tier, so there is no student to distil again.")
     plans = []
-    for earlier in [version.request for version in Registry(settings).select(name)] or [Request(FIRST_RECIPE)]:
+    for version in versions or [None]:
+        earlier = version.request if version else Request(FIRST_RECIPE)
         lasting = replace(earlier, backbone=backbone or earlier.backbone)
         if corpus or data:
             lasting = replace(lasting, corpus=corpus, data=data)
         this_time = replace(lasting, overrides=[*lasting.overrides, *(overrides or ())])
-        plans.append(replace(this_time.plan(), request=lasting))
+        plan = replace(this_time.plan(), request=lasting)
+        if version and (retrain == "student" or (retrain == "continue" and this_time == earlier)):
+            plan = replace(plan, parent=_parent(version, retrain, registry))
+        plans.append(plan)
     return plans
+
+
+def _beyond_the_crawl(override: str) -> bool:
+    return override.partition("=")[0].strip() != "fast.crawl"
+
+
+def _parent(version: Version, retrain: Retrain, registry: Registry) -> Parent | None:
+    try:
+        return Parent(str(version), version.digest, registry.bundle_folder(version), retrain)
+    except UncloakError as error:
+        if retrain == "student":
+            raise
+        log.warning("Training from the backbone. %s", error)
+        return None

@@ -12,6 +12,7 @@ from uncloak.flows.requests import plans_for
 from uncloak.models.bundle import Bundle
 from uncloak.models.job import Job
 from uncloak.models.recipes.load import check_name
+from uncloak.tasks.prepare.continuation import continued_featurizer, plan_continuation
 from uncloak.tasks.prepare.extra_texts import disguise_posts
 from uncloak.tasks.prepare.features import learn_featurizer, materialize_features, open_backbone
 from uncloak.tasks.prepare.job import job_folder, write_job
@@ -21,7 +22,8 @@ from uncloak.tasks.prepare.split import split_posts
 from uncloak.tasks.registry import tracking
 from uncloak.tasks.registry.register import Registered, register_bundle
 from uncloak.tasks.registry.versions import Registry
-from uncloak.tasks.request import Plan, Request
+from uncloak.tasks.request import Plan, Request, Retrain
+from uncloak.tasks.versions.calibrate import calibrated_like_champion
 from uncloak.tasks.versions.train import measure_outside, train_bundle
 from uncloak.warehouse.errors import UncloakError
 from uncloak.warehouse.settings import Settings
@@ -38,10 +40,11 @@ def train_model(
     backbone: str | None = None,
     name: str | None = None,
     overrides: list[str] | None = None,
+    retrain: Retrain = "continue",
 ) -> list[Registered]:
     """Split, build the lexicon and the features, train, evaluate and register.
 
-    Without a recipe, retrain the model called `name`, or else each champion, the way it was last trained.
+    Without a recipe, retrain the model called `name`, or else each champion.
 
     Args:
         recipe: A built-in recipe, such as vi-spans, or the absolute path of a TOML file.
@@ -50,9 +53,11 @@ def train_model(
         backbone: A Hugging Face model id, or the absolute path of a local folder.
         name: With a recipe, the name to register under. Without one, the model to retrain.
         overrides: Changes to the recipe, each as KEY=VALUE.
+        retrain: Without a recipe: continue from the model's weights, on new reviews and a replay, if nothing else has
+            changed; distil only its student again, from the crawl; or train it from the backbone.
     """
     settings = Settings.from_env()
-    plans = plans_for(settings, recipe, corpus, data, backbone, name, overrides)
+    plans = plans_for(settings, recipe, corpus, data, backbone, name, overrides, retrain)
     Registry(settings).check_artifact_store()
     return [_train(plan, settings) for plan in plans]
 
@@ -63,8 +68,10 @@ def _train(plan: Plan, settings: Settings) -> Registered:
         tracking.tracked_run(Registry(settings), plan.name, memo=job.folder / "mlflow-run"),
     ):
         bundle = train_bundle(job, settings)
-        measure_outside(bundle, settings)
-        return register_bundle(bundle, plan.name, settings, plan.request)
+        if not job.lineage.parents:  # It would take as long as a continued training.
+            measure_outside(bundle, settings)
+        with calibrated_like_champion(bundle, plan.name, settings) as calibrated:
+            return register_bundle(calibrated, plan.name, settings, plan.request)
 
 
 @contextmanager
@@ -73,19 +80,23 @@ def prepared_job(plan: Plan, settings: Settings, out: Path | None = None) -> Ite
 
     Unless it goes to `out`, the job lies in the home. It is locked during the block, and removed if that succeeds.
     """
-    plan, tokenizer = open_backbone(settle_proxy_source(plan))
-    split = split_posts(plan, settings)
-    lexicon = build_lexicon(plan, split, settings)
+    if continuation := plan_continuation(plan, settings):
+        plan, split = continuation.plan, continuation.sample
+        featurizer, lexicon = continued_featurizer(continuation, settings)
+    else:
+        plan, tokenizer = open_backbone(settle_proxy_source(plan))
+        split = split_posts(plan, settings)
+        lexicon = build_lexicon(plan, split, settings)
+        featurizer = learn_featurizer(plan, tokenizer, split, lexicon, settings)
     extra_texts = disguise_posts(plan, split, lexicon, settings)
-    featurizer = learn_featurizer(plan, tokenizer, split, lexicon, settings)
     inputs = materialize_features(featurizer, split, lexicon, extra_texts, settings)
     proxy = find_proxy_labels(plan, split, settings) if plan.recipe.learns_proxy else None
     if out:
-        yield write_job(plan, featurizer, inputs, proxy, out, settings)
+        yield write_job(plan, featurizer, inputs, proxy, continuation, out, settings)
         return
     folder = job_folder(plan, inputs, proxy, settings)
     with waiting_lock(folder.with_suffix(".lock")):
-        yield write_job(plan, featurizer, inputs, proxy, folder, settings)
+        yield write_job(plan, featurizer, inputs, proxy, continuation, folder, settings)
         shutil.rmtree(folder)
 
 
@@ -109,4 +120,5 @@ def register_model(folder: Path, name: str | None = None) -> Registered:
     name = check_name(name or bundle.manifest.lineage.name)
     with tracking.tracked_run(Registry(settings), name):
         tracking.log_inputs(bundle.recipe, bundle.manifest.lineage)
-        return register_bundle(folder, name, settings)
+        with calibrated_like_champion(folder, name, settings) as calibrated:
+            return register_bundle(calibrated, name, settings)

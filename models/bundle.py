@@ -1,9 +1,10 @@
 """A trained model as a folder that loads offline and without pickle."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +35,7 @@ from uncloak.warehouse.storage.atomic import atomic
 
 FORMAT_VERSION = 5
 """Each format only adds to the one before."""
+WEIGHTS_SUFFIX = ".safetensors"
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,15 @@ def _upgrade(manifest: dict[str, Any]) -> None:
         tier.setdefault("clear_item_margin", tier["item_margin"])  # Format 3 has one margin for both.
 
 
+def _share_or_copy(source: str, target: str) -> None:
+    """Make a hard link to a file of weights, which can take a gigabyte, and a copy of any other."""
+    if source.endswith(WEIGHTS_SUFFIX):
+        with suppress(OSError):  # Another file system, or one without links.
+            os.link(source, target)
+            return
+    shutil.copy2(source, target)
+
+
 class Bundle:
     """The folder of a trained model: weights, recipe, featurizer and manifest."""
 
@@ -81,8 +92,19 @@ class Bundle:
         """Write the full model's weights, its recipe and its backbone's configuration."""
         assert isinstance(model.encoder, Encoder)
         model.encoder.backbone.config.save_pretrained(self.folder)
-        self._recipe.write_text(json.dumps(asdict(model.recipe), indent=2))
+        self.save_recipe(model.recipe)
         self._save(model, self._weights)
+
+    def take_model(self, other: "Bundle", recipe: Recipe) -> None:
+        """As `save_model`, with the large network of another bundle. The two share its file."""
+        self.folder.mkdir()
+        for name in (other._weights.name, "config.json"):
+            _share_or_copy(str(other.folder / name), str(self.folder / name))
+        self.save_recipe(recipe)
+
+    def save_recipe(self, recipe: Recipe) -> None:
+        """Write the recipe."""
+        self._recipe.write_text(json.dumps(asdict(recipe), indent=2))
 
     def save_student(self, student: Family) -> None:
         """Write the fast tier's weights."""
@@ -91,7 +113,7 @@ class Bundle:
     def save_student_alone(self, student: Family, recipe: Recipe) -> None:
         """Write the recipe and the weights, in half precision, of a student that needs no full model."""
         self.folder.mkdir()
-        self._recipe.write_text(json.dumps(asdict(recipe), indent=2))
+        self.save_recipe(recipe)
         self._save(student.half(), self._student)
 
     @property
@@ -104,6 +126,7 @@ class Bundle:
         self._student.unlink()
 
     def _save(self, model: Family, path: Path) -> None:
+        path.unlink(missing_ok=True)  # Another bundle may share the file.
         save_file({name: weight.cpu().contiguous() for name, weight in model.state_dict().items()}, path)
         path.chmod(self._recipe.stat().st_mode)  # safetensors ignores the umask.
 
@@ -111,12 +134,16 @@ class Bundle:
         """Write the manifest, which makes the bundle whole."""
         self._manifest.write_text(json.dumps(asdict(manifest), indent=2))
 
+    def copy(self, folder: Path) -> "Bundle":
+        """A copy that shares the files of the weights where it can. Replace such a file, and never write into it."""
+        return Bundle(shutil.copytree(self.folder, folder, copy_function=_share_or_copy))
+
     @contextmanager
     def derive(self, out: Path) -> Iterator["Bundle"]:
-        """A copy whose files and `manifest` the block may change. It is sealed again and appears at `out`."""
+        """A `copy` whose files and `manifest` the block may change. It is sealed again and appears at `out`."""
         self.verify()
         with atomic(out) as draft:
-            copy = Bundle(shutil.copytree(self.folder, draft))
+            copy = self.copy(draft)
             yield copy
             copy.seal(replace(copy.manifest, files=copy.checksums(), format_version=FORMAT_VERSION))
 
@@ -156,13 +183,22 @@ class Bundle:
 
     def scorer(self, hardware: Hardware) -> Scorer:
         """The large network, or the student if that is all there is."""
-        if self.is_student_alone:
-            with safe_open(self._student, "pt") as file:
-                shape = file.get_slice("encoder.word_embeddings.weight").get_shape()
-            encoder = StudentEncoder(nn.Embedding.from_pretrained(torch.empty(shape)), owns_words=True)
-            return self._load(FAMILIES[self.recipe.family](self.recipe, encoder), self._student, hardware)
-        model = FAMILIES[self.recipe.family](self.recipe, Encoder.without_weights(self.folder))
-        return self._load(model, self._weights, hardware)
+        return self._load(*self._architecture(self.recipe), hardware)
+
+    def trainable(self, recipe: Recipe) -> Family:
+        """The network of `scorer` with a copy of its weights, to be trained further as `recipe` says."""
+        model, weights = self._architecture(recipe)
+        model.load_state_dict(load_file(weights))
+        return model
+
+    def _architecture(self, recipe: Recipe) -> tuple[Family, Path]:
+        """The network without its weights, and their file."""
+        if not self.is_student_alone:
+            return FAMILIES[recipe.family](recipe, Encoder.without_weights(self.folder)), self._weights
+        with safe_open(self._student, "pt") as file:
+            shape = file.get_slice("encoder.word_embeddings.weight").get_shape()
+        encoder = StudentEncoder(nn.Embedding.from_pretrained(torch.empty(shape)), owns_words=True)
+        return FAMILIES[recipe.family](recipe, encoder), self._student
 
     @property
     def has_student(self) -> bool:

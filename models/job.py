@@ -34,6 +34,8 @@ class Lineage:
     languages: list[str] = field(default_factory=list)
     """Those of the training posts."""
     proxy_totals: dict[str, float] = field(default_factory=dict)
+    parents: list[dict[str, str]] = field(default_factory=list)
+    """The versions whose weights it continues, oldest first: each one's `version`, `digest` and mode of `retrain`."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,10 @@ class Job:
         """A label or null for each post. A job that has this file lies in the private folder."""
         self.featurizer = folder / "featurizer"
         self.checkpoints = folder / "checkpoints"
+        self.parent = folder / "parent"
+        """The bundle to continue from, if there is one."""
+        self.text_keys = folder / "sides.parquet"
+        """Then `split` is only a sample, and this has the split of each text key."""
 
     def describe(self, recipe: Recipe, lineage: Lineage) -> None:
         """Write the job's recipe and lineage."""
@@ -107,6 +113,11 @@ class Job:
     def lineage(self) -> Lineage:
         """Where the job's data came from."""
         return Lineage(**self._described["lineage"])
+
+    @property
+    def only_student(self) -> bool:
+        """Whether the parent's large network stays as it is."""
+        return self.parent.exists() and self.lineage.parents[-1]["retrain"] == "student"
 
     @cached_property
     def _labelled(self) -> Dataset:

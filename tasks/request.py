@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Literal
 
 from uncloak.models.recipes.load import check_name, load_recipe
 from uncloak.models.recipes.schema import Recipe
@@ -12,6 +13,9 @@ from uncloak.warehouse.errors import UncloakError, unknown
 from uncloak.warehouse.files.read import check_readable
 from uncloak.warehouse.licences import NON_COMMERCIAL, OWN, strictest
 from uncloak.warehouse.review import reviews
+
+Retrain = Literal["continue", "student", "backbone"]
+"""How a model is retrained: on from its weights, only its fast tier's student, or from the backbone."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +40,13 @@ class Request:
         else:
             corpus = "+".join(corpus_names(self.corpus or recipe.corpus))
             name = recipe.name if corpus == load_recipe(self.recipe).corpus else f"{recipe.name}-{corpus}"
+            recipe = replace(recipe, features=replace(recipe.features, bio=False))  # No public corpus has any.
         lexicon = replace(recipe.lexicon, files=tuple(map(absolute, recipe.lexicon.files)))
         recipe = replace(recipe, corpus=corpus, backbone=self.backbone or recipe.backbone, lexicon=lexicon)
         plan = Plan(self, recipe, check_name(self.name or name))
         for public in plan.corpora:
             check_corpora(public, recipe)
-            if CORPORA[public].lang != recipe.lang and not recipe.reclaims:
+            if CORPORA[public].lang != recipe.lang:
                 raise UncloakError(f"{recipe.name} is for {recipe.lang}, but {public} is in {CORPORA[public].lang}.")
         return plan
 
@@ -57,6 +62,21 @@ class Request:
 
 
 @dataclass(frozen=True)
+class Parent:
+    """The model version whose weights a retraining starts from."""
+
+    version: str
+    digest: str
+    folder: Path
+    retrain: Retrain
+
+    @property
+    def only_student(self) -> bool:
+        """Whether its large network stays as it is."""
+        return self.retrain == "student"
+
+
+@dataclass(frozen=True)
 class Plan:
     """A request that has been checked, with its complete recipe."""
 
@@ -64,6 +84,8 @@ class Plan:
     recipe: Recipe
     name: str
     """The name to register the model under."""
+    parent: Parent | None = None
+    """The version to continue from, if that proves possible."""
 
     @property
     def mixed_in(self) -> list[str]:
@@ -90,9 +112,8 @@ def _licence(corpus: str) -> str:
 def check_corpora(mix: str, recipe: Recipe) -> list[str]:
     """The corpora in `mix`, if their labels are about what the recipe learns."""
     for name in (names := corpus_names(mix)):
-        if CORPORA[name].reclaim != recipe.reclaims:
-            about = "reclaimed slurs" if CORPORA[name].reclaim else "hate"
-            raise UncloakError(f"The labels of {name} are about {about}, which is not what {recipe.name} learns.")
+        if CORPORA[name].reclaim and not recipe.reclaims:
+            raise UncloakError(f"The labels of {name} are about the use of slurs, which {recipe.name} does not learn.")
     return names
 
 

@@ -34,11 +34,15 @@ def request_of(
     from uncloak.tasks.request import Request, absolute
 
     recipe = absolute(recipe) if recipe.endswith(".toml") else recipe
-    backbone = absolute(backbone) if backbone and Path(backbone).is_dir() else backbone
-    request = Request(recipe, corpus, str(data) if data else None, backbone, name, overrides or [])
+    request = Request(recipe, corpus, str(data) if data else None, local_backbone(backbone), name, overrides or [])
     if files := request.plan().recipe.lexicon.files:
         request.overrides.append(f"lexicon.files={json.dumps(files, ensure_ascii=False)}")
     return request
+
+
+def local_backbone(backbone: str | None) -> str | None:
+    """The backbone as it was given or, if it is a folder, by its absolute path."""
+    return str(Path(backbone).resolve()) if backbone and Path(backbone).is_dir() else backbone
 
 
 def start() -> Settings:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
@@ -15,29 +15,49 @@ from uncloak.flows.commands.arguments import (
     Name,
     Overrides,
     RecipeName,
+    local_backbone,
     request_of,
     start,
 )
+from uncloak.warehouse.errors import UncloakError
 
 app = typer.Typer()
 
 
 @app.command()
 def train(
-    recipe: RecipeName,
+    recipe: Annotated[
+        str | None, Argument(help="A built-in recipe, such as vi-spans, or a TOML file. With --retrain, a model.")
+    ] = None,
     corpus: Corpus = None,
     data: Data = None,
     backbone: Backbone = None,
     name: Name = None,
     overrides: Overrides = None,
+    retrain: Annotated[
+        Literal["continue", "student", "backbone"] | None,
+        Option(
+            help="Retrain the model, or each champion: continue from its weights, on new reviews; distil only its "
+            "student again, from the crawl; or start from the backbone."
+        ),
+    ] = None,
 ) -> None:
     """Split, build the lexicon and features, train, evaluate and register."""
-    request = request_of(recipe, corpus, data, backbone, name, overrides)
+    parameters: dict[str, Any]
+    if retrain:
+        if recipe and name:
+            raise UncloakError("A retrained model keeps its name. Leave --name out.")
+        parameters = {"name": recipe or name, "corpus": corpus, "data": data and str(data), "overrides": overrides}
+        parameters |= {"backbone": local_backbone(backbone), "retrain": retrain}
+    elif recipe:
+        parameters = vars(request_of(recipe, corpus, data, backbone, name, overrides))
+    else:
+        raise UncloakError("Name a recipe, such as vi-spans, or retrain the champions with --retrain continue.")
     start()
     from uncloak.flows.commands.display import show_registered
     from uncloak.flows.train import train_model
 
-    for registered in train_model(**vars(request)):
+    for registered in train_model(**parameters):
         show_registered(registered)
 
 

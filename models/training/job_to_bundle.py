@@ -18,11 +18,14 @@ from uncloak.models.hardware import Hardware, keep_freed_memory
 from uncloak.models.job import Job
 from uncloak.models.metrics.measures import Metrics, measure
 from uncloak.models.metrics.robustness import robustness_table
+from uncloak.models.recipes.schema import Recipe
 from uncloak.models.scoring.blend import full_model
 from uncloak.models.scoring.cascade import Cascade
 from uncloak.models.scoring.scorer import Scorer
+from uncloak.models.thresholds import Thresholds
 from uncloak.models.training.distil import choose_margins, distil, unlabelled_splits
 from uncloak.models.training.loop import OnEpoch, Trainer
+from uncloak.models.training.operating_point import trained_thresholds
 from uncloak.models.training.samples import Samples
 from uncloak.models.training.tune_thresholds import reliability, validate
 from uncloak.warehouse.records import SPLIT_NAMES
@@ -37,23 +40,33 @@ def train(
     """Train the job and write its bundle to `out`.
 
     `backbone_folder` is a local copy of the recipe's backbone, for a machine without a network."""
-    recipe = job.recipe
-    log.info("Training %s from %s on %s", job.lineage.name, recipe.backbone, hardware.for_training())
+    recipe, parent = job.recipe, Bundle(job.parent) if job.parent.exists() else None
+    start = job.lineage.parents[-1]["version"] if parent else recipe.backbone
+    log.info("Training %s from %s on %s", job.lineage.name, start, hardware.for_training())
     keep_freed_memory()
-    encoder = Encoder.pretrained(replace(recipe, backbone=backbone_folder or recipe.backbone))
-    torch.manual_seed(recipe.train.seed)
-    model = FAMILIES[recipe.family](recipe, encoder).to(hardware.device)
-    curve, baseline = _fit(model, job, hardware.for_training(), on_epoch)
+    curve: list[Metrics] = []
+    baseline: dict[str, Metrics] = {}
+    model = None if job.only_student else _starting_model(recipe, parent, backbone_folder).to(hardware.device)
+    if model:
+        curve, baseline = _fit(model, job, hardware.for_training(), on_epoch)
     with atomic(out) as draft:
         bundle = Bundle(draft)
-        bundle.save_model(model)
-        del model, encoder
+        if not model:
+            bundle.take_model(Bundle(job.parent), recipe)
+        elif parent and parent.is_student_alone:
+            bundle.save_student_alone(model, recipe)
+        else:
+            bundle.save_model(model)
+        del model
         copy_inputs(job, bundle)
         # Thresholds and figures come from the saved weights, in the arithmetic that will score the crawl.
-        full, validation = bundle.scorer(hardware), job.dataset("validation")
-        cascade, tier_figures = Cascade(full, validate(full, validation.examples, validation.features)[0]), Metrics()
-        if recipe.wants_fast_tier(len(validation.examples)):
-            cascade, tier_figures = with_fast_tier(cascade, job, bundle)
+        full = bundle.scorer(hardware)
+        thresholds = trained_thresholds(parent) if parent and job.only_student else _thresholds(full, job)
+        cascade, tier_figures = Cascade(full, thresholds), Metrics()
+        if recipe.wants_fast_tier(len(job.dataset("validation").examples)):
+            cascade, tier_figures = with_fast_tier(cascade, job, bundle, parent.student_weights() if parent else None)
+        if parent:
+            bundle.save_recipe(parent.recipe)  # The job's is that of this short training alone.
         fast = cascade.fast and cascade.fast[1]
         manifest = Manifest(
             cascade.thresholds, baseline, curve, str(full.hardware), job.lineage, bundle.checksums(), fast, tier_figures
@@ -63,10 +76,30 @@ def train(
     return Bundle(out)
 
 
+def _starting_model(recipe: Recipe, parent: Bundle | None, backbone_folder: str | None) -> Family:
+    if parent:
+        return parent.trainable(recipe)
+    encoder = Encoder.pretrained(replace(recipe, backbone=backbone_folder or recipe.backbone))
+    torch.manual_seed(recipe.train.seed)
+    return FAMILIES[recipe.family](recipe, encoder)
+
+
+def _thresholds(scorer: Scorer, job: Job) -> Thresholds:
+    """The calibration and the thresholds that suit the validation posts.
+
+    A continued model keeps its parent's thresholds on the new calibration: a sample would move them by chance.
+    """
+    validation = job.dataset("validation")
+    chosen, _ = validate(scorer, validation.examples, validation.features)
+    if not job.parent.exists():
+        return chosen
+    return replace(trained_thresholds(Bundle(job.parent)), slope=chosen.slope, shift=chosen.shift)
+
+
 def copy_inputs(job: Job, bundle: Bundle) -> None:
     """Give a bundle the job's featurizer, and the split that each text key was in."""
     shutil.copytree(job.featurizer, bundle.featurizer)
-    keys = pq.read_table(job.split, columns=["text_key", "corpus", "split"])
+    keys = pq.read_table(job.text_keys if job.parent.exists() else job.split, columns=["text_key", "corpus", "split"])
     pq.write_table(keys, bundle.splits, compression="zstd")
 
 
@@ -82,7 +115,9 @@ def _fit(model: Family, job: Job, hardware: Hardware, on_epoch: OnEpoch) -> tupl
     for number, stage in enumerate(job.recipe.stages, 1):
         dataset = job.proxy_dataset if stage.objective == "proxy" else job.dataset
         samples = Samples.from_gold(model, dataset("train"), job.copies("train"))
-        validation = dataset("validation") + job.copies("validation")  # The best epoch is robust too.
+        validation = dataset("validation")
+        if stage.epochs > 1:
+            validation += job.copies("validation")  # The best epoch is robust too.
         trainer = Trainer(model, hardware, job.checkpoints)
         record(number, trainer.fit(str(number), stage, samples, validation, partial(record, number)))
         if stage.objective == "text" and job.recipe.learns_proxy and (test := job.dataset("test")).examples:
@@ -101,7 +136,7 @@ def with_fast_tier(
     student, validation = bundle.student(large.full), job.dataset("validation")
     full, thresholds = full_model(large.full, student), large.thresholds
     if job.recipe.fast.blend:
-        thresholds, _ = validate(full, validation.examples, validation.features)
+        thresholds = _thresholds(full, job)
     datasets = {"clean": validation, "disguised": job.copies("validation"), "unlabelled": unlabelled_splits(job)[1]}
     tier, figures = choose_margins(full, student, thresholds, datasets)
     log.info(

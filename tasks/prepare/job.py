@@ -12,6 +12,7 @@ from uncloak.features.featurizer import Featurizer
 from uncloak.lexicon_builder.llm.private_store import private_folder
 from uncloak.lexicon_builder.llm.proxy_labels import ProxyLabels
 from uncloak.models.job import Job, Lineage
+from uncloak.tasks.prepare.continuation import Continuation
 from uncloak.tasks.prepare.extra_texts import unlabelled_texts
 from uncloak.tasks.prepare.features import Inputs, feature_table
 from uncloak.tasks.prepare.split import in_split
@@ -22,7 +23,7 @@ from uncloak.warehouse.datasets.splits import balance
 from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.inputs.examples import extra_text_table, read_examples, read_extra_texts, read_lexicon
 from uncloak.warehouse.inputs.featurizer_files import FeaturizerFiles
-from uncloak.warehouse.inputs.windows import Features, glyph_table
+from uncloak.warehouse.inputs.windows import Features, glyph_table, read_glyphs
 from uncloak.warehouse.licences import strictest
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.settings import Settings
@@ -40,7 +41,13 @@ def job_folder(plan: Plan, inputs: Inputs, proxy: ProxyLabels | None, settings: 
 
 @step
 def write_job(
-    plan: Plan, featurizer: Featurizer, inputs: Inputs, proxy: ProxyLabels | None, folder: Path, settings: Settings
+    plan: Plan,
+    featurizer: Featurizer,
+    inputs: Inputs,
+    proxy: ProxyLabels | None,
+    continuation: Continuation | None,
+    folder: Path,
+    settings: Settings,
 ) -> Job:
     """Write all that training needs but the backbone's weights, unless a killed run has left it there."""
     if Job(folder).description.exists():
@@ -53,11 +60,15 @@ def write_job(
         job = Job(draft)
         files = FeaturizerFiles(job.featurizer)
         job.featurizer.mkdir(parents=True)
-        job.describe(plan.recipe, lineage)
+        job.describe(plan.recipe, continuation.lineage(lineage) if continuation else lineage)
+        if continuation:
+            continuation.add_to(job)
         featurizer.save(files)
         places = {"lexicon": files.lexicon, "glyphs": files.glyphs}
         for name, ref in inputs.items():
             shutil.copyfile(ref.path, places.get(name) or getattr(job, name))
+        if continuation and plan.recipe.features.glyphs:  # The parent's stay as they were drawn.
+            GLYPHS.write_version(glyph_table(read_glyphs(files.glyphs) | featurizer.tables.glyphs), files.glyphs)
         if proxy:
             job.proxy.write_text(json.dumps(proxy.labels))
         if unlabelled := unlabelled_texts(plan.recipe, examples, read_extra_texts(job.variants), settings):

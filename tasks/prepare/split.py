@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from uncloak.models.bundle import Bundle
 from uncloak.models.recipes.schema import Recipe
-from uncloak.tasks.prepare import mix
+from uncloak.tasks.prepare import mix, slur_uses
 from uncloak.tasks.request import Plan, check_corpora
 from uncloak.tasks.step import step
 from uncloak.warehouse.datasets.corpora import load_corpus
@@ -22,6 +22,7 @@ from uncloak.warehouse.fingerprint import fingerprint
 from uncloak.warehouse.inputs.examples import read_examples, split_table, text_key
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.review import reviews
+from uncloak.warehouse.review.random_sample import held_out_keys
 from uncloak.warehouse.settings import Settings
 from uncloak.warehouse.storage.store import Ref, Warehouse
 from uncloak.warehouse.tables.training import SPLITS
@@ -40,6 +41,8 @@ def split_posts(plan: Plan, settings: Settings) -> Ref:
     for name in plan.mixed_in:
         examples += labelled_posts(name, None, recipe, settings)
     reviewed = _reviewed(recipe, warehouse)
+    takes_reviews = recipe.mix.weights.get(reviews.CORPUS) and not recipe.reclaims
+    for_calibration = held_out_keys(warehouse, recipe.lang) if takes_reviews else set()
     shares = {key: value for key, value in asdict(recipe.split).items() if recipe.split.folds or "fold" not in key}
     series = fingerprint(recipe.corpus, recipe.lang, recipe.output, shares)
 
@@ -50,9 +53,11 @@ def split_posts(plan: Plan, settings: Settings) -> Ref:
             raise UncloakError("The training posts are all hateful or all harmless. A model needs some of each.")
         if len(placed) < len(examples):
             log.info("Left out %d posts whose text is also in a more held-out split", len(examples) - len(placed))
-        return split_table(mix.with_term_labels(_corrected(mix.mixed(placed, recipe), reviewed), recipe), series)
+        mixed = (slur_uses.mixed if recipe.reclaims else mix.mixed)(placed, recipe)
+        mixed = [post for post in mixed if post.split != "train" or text_key(post.text) not in for_calibration]
+        return split_table(mix.with_term_labels(_corrected(mixed, reviewed), recipe), series)
 
-    made_from = (SPLIT_VERSION, series, examples, reviewed, mix.fingerprint_of(recipe))
+    made_from = (SPLIT_VERSION, series, examples, reviewed, sorted(for_calibration), mix.fingerprint_of(recipe))
     return warehouse.materialize(SPLITS, made_from, build)
 
 
@@ -64,13 +69,18 @@ def labelled_posts(corpus: str, data: str | None, recipe: Recipe, settings: Sett
     examples = load_corpus(corpus, settings)
     if lacking := {example.corpus for example in examples if not example.gold.has(recipe.output)}:
         raise UncloakError(f"The corpus {min(lacking)} has no {recipe.output}, which this model needs.")
-    return examples
+    return slur_uses.slur_uses(examples, recipe.lang) if recipe.reclaims else examples
 
 
 def stored_split(bundle: Bundle, settings: Settings) -> list[Example]:
     """The labelled posts that a model was made from. Empty if it was trained in another home."""
-    path = settings.home.warehouse / SPLITS.name / bundle.manifest.lineage.files["split"]
+    path = split_file(bundle, settings)
     return read_examples(path) if path.exists() else []
+
+
+def split_file(bundle: Bundle, settings: Settings) -> Path:
+    """The place of a model's labelled posts in this warehouse."""
+    return settings.home.warehouse / SPLITS.name / bundle.manifest.lineage.files["split"]
 
 
 def text_keys(bundle: Bundle, split: str) -> set[str]:

@@ -127,6 +127,8 @@ def register(registry: Registry, bundle: Bundle, name: str, request: Request | N
         "digest": bundle_digest(bundle.folder),
         "request": json.dumps((asdict(request) if request else manifest.lineage.request) | {"name": name}),
     }
+    if parents := manifest.lineage.parents:
+        tags["continues"] = parents[-1]["version"]
     if not registry.client.search_registered_models(f"name = '{name}'"):
         registry.client.create_registered_model(name)
     version = registry.client.create_model_version(name, logged.model_uri, _run_id(), tags, model_id=logged.model_id)

@@ -10,7 +10,7 @@ import pytest
 
 import uncloak as package
 from support.built_in import sample_as_corpus, teacher
-from support.jobs import make_job, request
+from support.jobs import make_job, request, retrained
 from uncloak.features.lang.languages import language
 from uncloak.flows.commands.demo import SAMPLE
 from uncloak.flows.lexicon import refresh_lexicon
@@ -78,6 +78,14 @@ def test_the_command_writes_a_student_and_prints_its_card(workshop, uncloak, tmp
         )
     assert "# The built-in `zh-hate`" in card
     assert Bundle(tmp_path / "out").is_student_alone
+
+
+def test_a_built_in_model_is_retrained_as_the_small_model_that_it_is(built_in, settings, tmp_path):
+    with sample_as_corpus():
+        child = retrained(built_in, Request("zh-hate", overrides=["mix={}"]), "continue", settings, tmp_path)
+    assert child.is_student_alone and child.recipe == built_in.recipe
+    assert child.manifest.files["student.safetensors"] != built_in.manifest.files["student.safetensors"]
+    assert Predictor(child.folder, CPU).verdicts([HARMLESS, INSULT])["score"].to_numpy().argmax() == 1
 
 
 def test_what_may_not_be_given_away_is_not_distilled(workshop, tmp_path):

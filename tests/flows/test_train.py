@@ -67,16 +67,24 @@ def test_one_run_holds_everything_and_the_model_scores_raw_text(train, settings,
     assert [span["text"] for span in result["spans"][0]] == [span["text"] for span in nightly["spans"]] != []
 
 
-def test_retraining_reuses_its_steps_and_a_mistake_stores_nothing(train, warehouse):
+def test_retraining_reuses_its_steps_and_a_mistake_stores_nothing(train, warehouse, settings, uncloak):
     train()
     before = snapshot(warehouse)
-    assert [registered.version for registered in train_model()] == [2]
+    assert [registered.version for registered in train_model(retrain="backbone")] == [2]
     assert refresh_lexicon() == warehouse.files(LEXICONS)
     with pytest.raises(UncloakError, match="Unknown recipe key"):
         train("vi-spans", "train.sed=1")
     with pytest.raises(UncloakError, match="Cannot load the backbone nobody/none"):
         train_model(**vars(request("zh-hate", "nobody/none")))
     assert snapshot(warehouse) == before
+
+    assert "Continuing from vi-spans/2" in uncloak("train", "--retrain", "continue")
+    assert "has no fast tier" in uncloak("train", "vi-spans", "--retrain", "student", fails=True)
+    assert "give only the model's name" in uncloak("train", "--retrain", "student", "--set", "epochs=1", fails=True)
+    registry = Registry(settings)
+    first, second, third = (registry.resolve(f"vi-spans/{number}") for number in (1, 2, 3))
+    assert (registry.tags(third)["continues"], third.request) == ("vi-spans/2", first.request)
+    assert [(registry.bundle_folder(v) / "model.safetensors").stat().st_nlink for v in (second, third)] == [2, 1]
 
 
 def test_interrupted_training_continues_its_run(train, settings, monkeypatch):

@@ -1,5 +1,6 @@
 """Tiny built-in models, made from the bundled sample as the real ones are from their corpora."""
 
+from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -7,13 +8,14 @@ from support.jobs import QUICK, make_job
 from uncloak.flows.commands.demo import SAMPLE
 from uncloak.models.hardware import Hardware
 from uncloak.models.training.job_to_bundle import train
-from uncloak.tasks.prepare import split
+from uncloak.tasks.prepare import extra_texts, split
 from uncloak.tasks.request import Request
 from uncloak.warehouse.datasets.own_file import read_labelled
 
 SMALL = [*QUICK, "epochs=12", "mix={}", "disguise.copies=0", "disguise.sample=1", "fast.epochs=0"]
 
 
+@contextmanager
 def sample_as_corpus():
     """A block in which the sample stands in for the public corpora, which would have to be downloaded."""
 
@@ -21,7 +23,8 @@ def sample_as_corpus():
         file, output = {"cold": ("zh.jsonl", "labels"), "vihos": ("vi.jsonl", "spans")}[name]
         return [replace(example, corpus=name) for example in read_labelled(SAMPLE / file, output)]
 
-    return patch.object(split, "load_corpus", load_corpus)
+    with patch.object(split, "load_corpus", load_corpus), patch.object(extra_texts, "load_corpus", load_corpus):
+        yield
 
 
 def teacher(recipe, backbone, settings, folder):

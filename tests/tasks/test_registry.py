@@ -113,6 +113,7 @@ def test_the_digest_follows_weights_and_thresholds_alone(registry, tmp_path):
     with bundle.derive(tmp_path / "threshold") as copy:
         copy.manifest = replace(copy.manifest, thresholds=replace(copy.manifest.thresholds, post=0.123))
     with bundle.derive(tmp_path / "weights") as copy:
+        (copy.folder / "model.safetensors").unlink()  # It is the original's file too.
         (copy.folder / "model.safetensors").write_bytes(b"other")
     assert len({version.digest, bundle_digest(tmp_path / "threshold"), bundle_digest(tmp_path / "weights")}) == 3
 
@@ -163,4 +164,5 @@ def test_overrides_last_only_when_they_come_with_a_recipe(registry, settings):
 
     (once,) = plans_for(settings, None, None, asked.data, None, "zh-hate", ["epochs=1"])
     assert once.recipe.stages[0].epochs == 1
+    assert once.parent is None
     assert once.request == replace(registry.resolve("zh-hate").request, data=asked.data)
