@@ -39,18 +39,18 @@ def plans_for(
         versions = [version for version in versions if Bundle(registry.bundle_folder(version)).has_student]
         if not versions:
             raise UncloakError("No champion has a fast tier, so there is no student to distil again.")
-    plans = []
-    for version in versions or [None]:
-        earlier = version.request if version else Request(FIRST_RECIPE)
+
+    def repeated(earlier: Request, version: Version | None = None) -> Plan:
         lasting = replace(earlier, backbone=backbone or earlier.backbone)
         if corpus or data:
             lasting = replace(lasting, corpus=corpus, data=data)
         this_time = replace(lasting, overrides=[*lasting.overrides, *(overrides or ())])
         plan = replace(this_time.plan(), request=lasting)
         if version and (retrain == "student" or (retrain == "continue" and this_time == earlier)):
-            plan = replace(plan, parent=_parent(version, retrain, registry))
-        plans.append(plan)
-    return plans
+            return replace(plan, parent=_parent(version, retrain, registry))
+        return plan
+
+    return [repeated(version.request, version) for version in versions] or [repeated(Request(FIRST_RECIPE))]
 
 
 def _beyond_the_crawl(override: str) -> bool:
