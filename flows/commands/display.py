@@ -66,6 +66,8 @@ def show_scored(rows: Iterable[Mapping[str, Any]]) -> None:
         console.print(Text.assemble("  ", _verdict(row), "  ", _highlighted(row["text"], spans)))
         if row["kind"]:
             _show_detail(row["kind"] + (f", against {', '.join(row['groups'])}" if row["groups"] else ""), "red")
+        if reason := row.get("lifted"):
+            _show_detail(f"lifted. {reason}", "cyan")
         for part in row["quoted"] or ():
             if part["flagged"]:
                 _show_detail(f"it quotes abuse, scored {part['score']:.2f}: {part['text']}", "red")
