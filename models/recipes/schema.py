@@ -126,6 +126,7 @@ class FastSettings:
     clauses: int = 0
     crawl: int = 50_000
     fewest_validation_posts: int = 500
+    fewest_crawl_posts: int = 0
 
     def __post_init__(self) -> None:
         if self.blend >= 1:

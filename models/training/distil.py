@@ -27,12 +27,16 @@ MOST_F1_LOST = 0.3
 MOST_POST_F1_LOST = {"clean": 0.2, "disguised": MOST_F1_LOST}
 FEWEST_FLAGS_KEPT = 98.5
 """The promise is 0.3 points and 97%. Margins that only just keep it on validation posts would break it on others."""
+FEWEST_LABELLED_FLAGS_KEPT = 97.0
+"""Where the team's crawl sets the margins, labelled posts are held to the promise alone: they are far harder."""
 MOST_DISAGREEMENT = 0.02
 """On a small validation set, many errors can cancel out in F1 by luck."""
 FEWEST_DECIDED = 0.1
 """Below this share the student costs about what it saves."""
 HELD_OUT_TEXTS = 2000
 """The most crawled posts and clauses that are kept from the student, to find its limits on text like a crawl's."""
+
+Check = Callable[[str, Metrics, bool], bool]
 
 
 def unlabelled_splits(job: Job) -> tuple[Dataset, Dataset]:
@@ -127,16 +131,18 @@ class Trial:
         return measure(self.output, self.examples, annotations, self.thresholds.post, soft=False)
 
 
-def _flags_are_safe(name: str, figures: Metrics) -> bool:
+def _flags_are_safe(name: str, figures: Metrics, by_crawl: bool) -> bool:
+    if figures["disagreement"] > MOST_DISAGREEMENT:
+        return False
+    if by_crawl and name != "unlabelled":
+        return figures["flags_kept"] >= FEWEST_LABELLED_FLAGS_KEPT
     return (
-        figures.get("post_f1_lost", 0) <= MOST_POST_F1_LOST.get(name, 0)
-        and figures["flags_kept"] >= FEWEST_FLAGS_KEPT
-        and figures["disagreement"] <= MOST_DISAGREEMENT
+        figures.get("post_f1_lost", 0) <= MOST_POST_F1_LOST.get(name, 0) and figures["flags_kept"] >= FEWEST_FLAGS_KEPT
     )
 
 
-def _all_is_safe(name: str, figures: Metrics) -> bool:
-    return _flags_are_safe(name, figures) and figures.get("f1_lost", 0) <= MOST_F1_LOST
+def _all_is_safe(name: str, figures: Metrics, by_crawl: bool) -> bool:
+    return _flags_are_safe(name, figures, by_crawl) and figures.get("f1_lost", 0) <= MOST_F1_LOST
 
 
 def choose_margins(
@@ -150,12 +156,13 @@ def choose_margins(
             fast, margins_of_fast = student.with_margins(posts.texts, posts.features, thresholds)
             trials[name] = Trial(student.model.recipe.output, thresholds, posts.examples, full, fast, margins_of_fast)
     margins = np.concatenate([trial.margins for trial in trials.values()])
+    by_crawl = bool(student.model.recipe.fast.fewest_crawl_posts)
 
-    def narrowest(tier: FastTier, names: Sequence[str], found: Array, safe: Callable[[str, Metrics], bool]) -> FastTier:
+    def narrowest(tier: FastTier, names: Sequence[str], found: Array, safe: Check) -> FastTier:
         """Stops at the first step that is unsafe, since a later one could be safe only by luck."""
         for step in np.quantile(found, np.linspace(0.99, 0, 100)).tolist():
             narrower = replace(tier, **{name: min(step, getattr(tier, name)) for name in names})
-            if not all(safe(name, trial.outcome(narrower)) for name, trial in trials.items()):
+            if not all(safe(name, trial.outcome(narrower), by_crawl) for name, trial in trials.items()):
                 break
             tier = narrower
         return tier

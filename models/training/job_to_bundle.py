@@ -137,6 +137,15 @@ def with_fast_tier(
     full, thresholds = full_model(large.full, student), large.thresholds
     if job.recipe.fast.blend:
         thresholds = _thresholds(full, job)
+    crawled, fewest = sum(post.kind == "crawl" for post in job.copies(None).posts), job.recipe.fast.fewest_crawl_posts
+    if crawled < fewest:
+        log.info(
+            "The fast tier is off until it has learnt from %d of your posts. Once they are stored, run: "
+            "uncloak train %s --retrain student",
+            fewest,
+            job.lineage.name,
+        )
+        return Cascade(full, thresholds), {}
     datasets = {"clean": validation, "disguised": job.copies("validation"), "unlabelled": unlabelled_splits(job)[1]}
     tier, figures = choose_margins(full, student, thresholds, datasets)
     log.info(

@@ -17,6 +17,7 @@ from polars.testing import assert_frame_equal
 from support.jobs import QUICK, make_job, request
 from uncloak.models import hardware
 from uncloak.models.hardware import Hardware
+from uncloak.models.scoring.blend import Blend
 from uncloak.models.scoring.cascade import Audit, Cascade, FastTier
 from uncloak.models.scoring.scorer import Margins
 from uncloak.models.thresholds import Thresholds, logit
@@ -45,7 +46,7 @@ def distilled(backbone, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fast")
     (folder / "posts.jsonl").write_text("".join(json.dumps(post) + "\n" for post in posts(400, 0)))
     overrides = [*QUICK, "epochs=6", "fast.fewest_validation_posts=30", "fast.epochs=3", "fast.splices=1"]
-    overrides += ["disguise.copies=1", "train.adversarial=0"]
+    overrides += ["disguise.copies=1", "train.adversarial=0", "fast.fewest_crawl_posts=0"]
     wanted = Request("zh-hate", data=str(folder / "posts.jsonl"), backbone=backbone["bert"], overrides=overrides)
     job = make_job(wanted, replace(Settings.from_env(), home=Home(folder)), folder / "job")
     return job, train(job, folder / "bundle", FP32)
@@ -157,6 +158,26 @@ def test_span_and_quadruple_models_get_a_student_too(recipe, backbone, settings,
     assert all(decision.tier == "fast" and decision.annotation.has(job.recipe.output) for decision in decisions)
     assert bundle.manifest.fast_tier_gate["clean_f1_lost"] <= 0.3
     assert bundle.manifest.fast_tier.item_margin == bundle.manifest.fast_tier.clear_item_margin
+
+
+def test_a_student_that_has_not_seen_the_crawl_is_blended_but_decides_nothing(backbone, settings, tmp_path):
+    wanted = request("zh-hate", backbone["bert"], "fast.fewest_validation_posts=1", "fast.epochs=1")
+    cascade = train(make_job(wanted, settings, tmp_path / "job"), tmp_path / "bundle", FP32).cascade(FP32)
+    assert (cascade.fast, type(cascade.full)) == (None, Blend)
+
+
+@pytest.mark.parametrize(
+    ("name", "kept", "by_crawl", "safe"),
+    [
+        ("clean", 97, True, True),
+        ("clean", 96.9, True, False),
+        ("clean", 99, False, False),
+        ("unlabelled", 98, True, False),
+    ],
+)
+def test_where_the_crawl_sets_the_margins_labelled_posts_keep_the_promise_alone(name, kept, by_crawl, safe):
+    figures = {"flags_kept": kept, "disagreement": 0.01} | ({"post_f1_lost": 0.5} if name == "clean" else {})
+    assert distil._flags_are_safe(name, figures, by_crawl) == safe
 
 
 def test_a_batch_that_does_not_fit_the_gpu_is_halved(distilled, monkeypatch):
