@@ -5,52 +5,52 @@ import json
 import os
 import resource
 import shutil
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr
 from io import StringIO
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import peers
-import pyarrow.parquet as pq
+import polars as pl
+import torch
 
+from uncloak.features.featurizer import Featurizer
+from uncloak.features.pool import FeaturizerPool, featurizers
 from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware, keep_freed_memory
-from uncloak.models.metrics.measures import headline, measure
+from uncloak.models.metrics.linear_baseline import LinearBaseline
 from uncloak.models.scoring.cascade import Cascade, Decision
-from uncloak.tasks.predictor import Predictor
+from uncloak.tasks.predictor import Predictor, chunks_of
+from uncloak.warehouse.current import current_verdicts, eligible_scores
 from uncloak.warehouse.records import Annotation, Example
 from uncloak.warehouse.settings import Settings
+from uncloak.warehouse.storage.store import Warehouse
+
+RACED, BESIDE = "raced", "beside"
+"""The names under which the race's home has the model, and the quadruple model."""
 
 Rows = list[dict[str, Any]]
 Run = Callable[[list[str]], tuple[float, Rows]]
-"""Texts to the seconds that they took, and their verdicts if there are any to judge."""
+"""Texts to the seconds that they took, and a row for each if there is any to judge."""
 
 
 class Race(NamedTuple):
-    """What every contender is given: the model, texts to warm up on, and folders to work in."""
+    """What every contender is given: the model's bundle, texts to warm up on, and the peers' exported models."""
 
     folder: Path
-    peer_folder: Path
     warm_up: list[str]
     exports: Path
-    scratch: Path
-    model: str
-    registry: str
 
 
 class Lap(NamedTuple):
-    """The figures of one contender's pass over its posts."""
+    """One contender's pass over its posts."""
 
-    posts: int
     rate: float
     memory: float
-    f1: float | None
-    passed_on: float | None
+    rows: Rows
 
 
 def _timed(score: Callable[[list[str]], Any], rows: Callable[[Any], Rows]) -> Run:
@@ -62,21 +62,41 @@ def _timed(score: Callable[[list[str]], Any], rows: Callable[[Any], Rows]) -> Ru
     return run
 
 
+def _at_exit(close: Callable[[], None]) -> None:
+    """Call `close` before this process waits for its children. A spawned process runs no `atexit` hooks by then."""
+    Finalize(None, close, exitpriority=100)
+
+
 def peer(build: Callable[[Bundle, list[str], Path], peers.Score], race: Race) -> Run:
     """One of the peers, as `build` sets it up."""
-    bundle = Bundle(race.peer_folder)
-    calibrated, judged = bundle.manifest.thresholds.calibrated, peers.has_head(bundle)
+    judged = peers.has_head(bundle := Bundle(race.folder))
+    return _timed(build(bundle, race.warm_up, race.exports), lambda scores: [{"score": s} for s in scores if judged])
+
+
+def linear(train: Sequence[Example], race: Race) -> Run:
+    """The linear baseline. It uses one core, and gives only a score."""
+    baseline = LinearBaseline(train)
     return _timed(
-        build(bundle, race.warm_up, race.exports),
-        lambda scores: [Annotation(calibrated(score)).to_row() for score in scores if judged],
+        lambda texts: baseline.probabilities([Example(text, Annotation(), "") for text in texts]),
+        lambda scores: [{"score": score} for score in scores],
     )
 
 
-def predictor(fast_tier: bool, race: Race) -> Run:
-    """Our predictor, called directly, with the allocator tuned as our commands tune it."""
+def full_model(race: Race) -> Run:
+    """Our predictor without its fast tier, called directly, and set up as a night sets it up."""
     keep_freed_memory()
     hardware = Hardware.choose(precision=Settings.from_env().precision)
-    return _timed(Predictor(race.folder, hardware, fast_tier).verdicts, lambda table: table.to_pylist())
+    predictor = Predictor(race.folder, hardware, False, featurizers(torch.get_num_threads()))
+    _at_exit(predictor.close)
+    return _timed(predictor.verdicts, lambda table: table.to_pylist())
+
+
+def featurizer(processes: int, race: Race) -> Run:
+    """Featurizing alone, until the windows are in the model's process."""
+    bundle = Bundle(race.folder)
+    pool = FeaturizerPool(Featurizer.load(bundle.recipe.features, bundle.featurizer), processes)
+    _at_exit(pool.close)
+    return _timed(lambda texts: list(pool.map(chunks_of([(text, None) for text in texts]))), lambda _: [])
 
 
 def mlflow_model(race: Race) -> Run:
@@ -84,93 +104,70 @@ def mlflow_model(race: Race) -> Run:
     import mlflow
     import pandas as pd
 
-    mlflow.set_tracking_uri(race.registry)
-    model = mlflow.pyfunc.load_model(f"models:/{race.model}")
+    from uncloak.tasks.registry.versions import Registry
+
+    Registry(Settings.from_env())
+    model = mlflow.pyfunc.load_model(f"models:/{RACED}/1")
     return _timed(lambda texts: model.predict(pd.DataFrame({"text": texts})), lambda frame: frame.to_dict("records"))
 
 
-def command(race: Race, routed: bool = False) -> Run:
-    """`uncloak score` on an empty warehouse, audit included. Start-up is its time for a single post, and is taken off.
+def night(models: Sequence[str], race: Race) -> Run:
+    """`uncloak score` as the nightly runs it, from the inbox to the report, with these champions.
 
-    It is called again and again in one process, since the jitter of Python's and Prefect's start would drown a lap.
+    Its least time for one flagged post is taken off: that is the loading, from which the peers are spared too. It is
+    called again and again in one process, since the jitter of Python's and Prefect's start would drown a lap.
     """
     from uncloak.flows.cli import app
+    from uncloak.tasks.servers.process import tune_garbage_collector
 
-    home = _enter_new_home(race)
-    language = [] if routed else ["--lang", Bundle(race.folder).recipe.lang]
+    tune_garbage_collector()
+    os.environ["UNCLOAK_MODELS"] = ",".join(models)
+    home, loading = Settings.from_env().home, list[float]()
 
-    def seconds(texts: list[str]) -> float:
-        arguments, started = _deliver(texts, home, race), time.perf_counter()
+    def whole_night(texts: list[str]) -> tuple[float, Rows]:
+        shutil.rmtree(home.warehouse, ignore_errors=True)
+        lines = [json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(texts)]
+        (home.inbox / "posts.jsonl").write_text("".join(lines))
+        started = time.perf_counter()
         with redirect_stderr(StringIO()):
-            app([*arguments, *language], standalone_mode=False)
-        return time.perf_counter() - started
+            app(["score"], standalone_mode=False)
+        return time.perf_counter() - started, _verdicts(Warehouse(home))
 
     def run(texts: list[str]) -> tuple[float, Rows]:
-        before, whole = seconds(texts[:1]), seconds(texts)
-        rows = pq.read_table(home / "scores.parquet").to_pylist()
-        return whole - min(before, seconds(texts[:1])), rows
+        seconds, rows = whole_night(texts)
+        loading.append(whole_night([max(rows, key=lambda row: row["score"] or 0)["text"]])[0])
+        return seconds - min(loading), rows
 
     return run
 
 
-def command_without_model(race: Race) -> Run:
-    """`uncloak score` with a model that answers at once, which times all that is around the model."""
-    Cascade.stream = lambda _, chunks: [Decision(Annotation(0.5), "full") for texts, _ in chunks for _ in texts]
+def night_without_model(race: Race) -> Run:
+    """A night whose model answers at once, which times all that is around the model."""
+    Cascade.stream = lambda _, chunks: [Decision(Annotation(0.0), "fast") for texts, _ in chunks for _ in texts]
     Cascade.audit = lambda *_: None
-    run = command(race, routed=True)
+    run = night([RACED], race)
     return lambda texts: (run(texts)[0], [])
 
 
-def start_up(race: Race) -> float:
-    """The seconds that the command takes for a single post in a new process.
-
-    A home's first run also sets Prefect up, so it runs twice.
-    """
-    home = _enter_new_home(race)
-    for _ in range(2):
-        arguments, started = _deliver(race.warm_up[:1], home, race), time.perf_counter()
-        subprocess.run([Path(sys.executable).with_name("uncloak"), *arguments], check=True, capture_output=True)
-    return time.perf_counter() - started
+def _verdicts(warehouse: Warehouse) -> Rows:
+    """The current verdicts in the file's order, and for each whether the quadruple model read the post."""
+    read = eligible_scores(warehouse).filter("ok", model=BESIDE).select("post_id", beside=True)
+    verdicts = current_verdicts(warehouse).select("post_id", "text", "score", "flagged", "scored_by")
+    return verdicts.join(read, on="post_id", how="left").sort(pl.col("post_id").cast(int)).collect().to_dicts()
 
 
-def _enter_new_home(race: Race) -> Path:
-    home = tempfile.mkdtemp(dir=race.scratch)
-    os.environ.update(UNCLOAK_HOME=home, MLFLOW_TRACKING_URI=race.registry, PREFECT_API_URL="")
-    return Path(home)
-
-
-def _deliver(texts: list[str], home: Path, race: Race) -> list[str]:
-    """Empty the warehouse, and return the arguments that score `texts`."""
-    shutil.rmtree(home / "warehouse", ignore_errors=True)
-    lines = [json.dumps({"id": number, "text": text}) + "\n" for number, text in enumerate(texts)]
-    (home / "inbox").mkdir(exist_ok=True)  # With `--model`, posts that are given by path would not be stored.
-    (home / "inbox" / "posts.jsonl").write_text("".join(lines))
-    return ["score", "--model", race.model, "--out", str(home / "scores.parquet")]
-
-
-_entered: tuple[Run, Bundle]
+_run: Run
 
 
 def enter(build: Callable[[Race], Run], race: Race) -> None:
     """Set a contender up in this process, and warm it up."""
-    global _entered
-    _entered = build(race), Bundle(race.folder)
-    _entered[0](race.warm_up)
+    global _run
+    _run = build(race)
+    _run(race.warm_up)
     gc.freeze()
 
 
-def lap(examples: Sequence[Example]) -> Lap:
-    """Have this process's contender score the posts."""
-    run, bundle = _entered
-    seconds, rows = run([example.text for example in examples])
-    memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    tiers = [row["scored_by"] == "full" for row in rows if "scored_by" in row]
-    f1 = _test_f1(bundle, examples, rows) if rows else None
-    return Lap(len(examples), len(examples) / seconds, memory, f1, sum(tiers) / len(tiers) if tiers else None)
-
-
-def _test_f1(bundle: Bundle, examples: Sequence[Example], rows: Rows) -> float:
-    tested = [example for example in examples if example.split == "test"]
-    output = bundle.recipe.output if all(e.gold.has(bundle.recipe.output) for e in tested) else "labels"
-    predictions = [Annotation.from_row(row) for e, row in zip(examples, rows, strict=True) if e.split == "test"]
-    return headline(output, measure(output, tested, predictions, bundle.manifest.thresholds.post, soft=False))
+def lap(texts: list[str]) -> Lap:
+    """Have this process's contender score the texts."""
+    seconds, rows = _run(texts)
+    return Lap(len(texts) / seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20, rows)

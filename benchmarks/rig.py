@@ -28,7 +28,7 @@ class Cost(NamedTuple):
 
     seconds: float
     largest_mb: float
-    """Peak resident memory of the largest process."""
+    """Peak memory of the largest process."""
     total_mb: float
     """Peak of the sum over all its processes, servers included."""
 
@@ -70,7 +70,7 @@ class Rig:
     def run(self, *command: object, watch: psutil.Process | None = None, **variables: str) -> Cost:
         """Run a command to its end, and return its cost.
 
-        Memory is that of the command, or else of `watch`, and of its descendants.
+        Memory is that of the command, or else of `watch`, and of its descendants. A page that they share counts once.
         """
         began, process = time.perf_counter(), self.start(*command, **variables)
         largest = total = 0.0
@@ -78,10 +78,10 @@ class Rig:
             with suppress(psutil.Error):
                 root = watch or process
                 family = [root, *root.children(recursive=True)]
-                sizes = [member.memory_info().rss / 2**20 for member in family]
+                sizes = [member.memory_full_info().pss / 2**20 for member in family]
                 largest, total = max(largest, *sizes), max(total, sum(sizes))
             with suppress(psutil.TimeoutExpired):
-                process.wait(0.1)
+                process.wait(0.5)
         if process.returncode:
             sys.exit(f"{command} failed:\n{self.log.read_text()[-2000:]}")
         return Cost(time.perf_counter() - began, largest, total)

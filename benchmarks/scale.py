@@ -1,12 +1,14 @@
 """Times every command and deployment that reads the crawl, on few posts and on many, with peak memory.
 
-    python benchmarks/scale.py --posts 100 100000 1000000
+    python benchmarks/scale.py --posts 100 1000000
+    python benchmarks/scale.py --posts 100 --only start
     python benchmarks/scale.py --posts 100000 1000000 --only score
 
-The model is tiny and the posts are short, so the figures are those of everything around the model.
+Alone, `start` and `score` use the built-in model. The other parts need a training, so they use a tiny one.
 """
 
 import argparse
+import shutil
 import tempfile
 import time
 from collections.abc import Iterator
@@ -23,17 +25,32 @@ prefect.flow(lambda: None, name="empty")()
 Timings = Iterator[tuple[str, Cost]]
 
 
+def start(rig: Rig, crawl: Path) -> Timings:
+    """The fixed costs, each the least of three runs."""
+    for name, command in {
+        "--help": ["uncloak", "--help"],
+        "(import torch)": ["python", "-c", "import torch"],
+        "check, two languages": ["uncloak", "check", "楼上真是个肺物", "Nói thế à, đồ nguuu"],
+        "(Prefect's start: an empty flow)": ["python", "-c", EMPTY_FLOW],
+        "score": ["uncloak", "score"],
+    }.items():
+        costs = []
+        for _ in range(3):
+            shutil.rmtree(rig.home / "warehouse", ignore_errors=True)
+            costs.append(rig.run(*command))
+        yield name, min(costs)
+
+
 def score(rig: Rig, crawl: Path) -> Timings:
-    """The costs of starting up, and of scoring."""
-    yield "--help", rig.run("uncloak", "--help")
-    yield "(Prefect's start: an empty flow)", rig.run("python", "-c", EMPTY_FLOW)
+    """The cost of a night."""
+    shutil.rmtree(rig.home / "warehouse", ignore_errors=True)
     yield "score", rig.run("uncloak", "score")
-    yield "score, nothing new", rig.run("uncloak", "score")
-    yield "score FILE --out, nothing new", rig.run("uncloak", "score", crawl, "--out", rig.folder / "out.parquet")
 
 
 def commands(rig: Rig, crawl: Path) -> Timings:
     """The costs of the other commands."""
+    yield "score, nothing new", rig.run("uncloak", "score")
+    yield "score FILE --out, nothing new", rig.run("uncloak", "score", crawl, "--out", rig.folder / "out.parquet")
     posts, terms = rig.folder / "posts.xlsx", rig.folder / "terms.xlsx"
     for name, arguments in {
         "status": [],
@@ -80,19 +97,20 @@ def dask(rig: Rig, crawl: Path) -> Timings:
 
 def main() -> None:
     """Print a table of the costs for each number of posts."""
-    parts = {part.__name__: part for part in (commands, deployments, dask)}
+    parts = {part.__name__: part for part in (start, score, commands, deployments, dask)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--posts", type=int, nargs="+", default=[100, 1_000_000])
-    parser.add_argument("--only", nargs="+", choices=["score", *parts], default=list(parts), help="score always runs")
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts)[1:])
     given = parser.parse_args()
-    chosen = [part for name, part in parts.items() if name in given.only]
+    needs_training = not {"start", "score"}.issuperset(given.only)
+    chosen = [part for name, part in parts.items() if name in given.only or (needs_training and part is score)]
     print("| Posts | Command | Seconds | Largest process, MB | All processes, MB |\n| --: | --- | --: | --: | --: |")
     for posts in given.posts:
         with tempfile.TemporaryDirectory() as folder:
             rig = Rig(Path(folder))
-            rig.run(*rig.training)
+            rig.run(*(rig.training if needs_training else ["uncloak", "score"]))  # Either sets the home up.
             crawl = rig.deliver(posts)
-            for part in [score, *chosen]:
+            for part in chosen:
                 for name, cost in part(rig, crawl):
                     figures = f"{cost.seconds:.1f} | {cost.largest_mb:.0f} | {cost.total_mb:.0f}"
                     print(f"| {posts:,} | {name} | {figures} |", flush=True)

@@ -1,12 +1,11 @@
-"""Races a registered model against the peers, each in a process of its own, on the same distinct held-out posts.
+"""Races whole nights against the peers, each in a process of its own, on distinct posts that no model learnt from.
 
-    python benchmarks/speed.py zh-hate --crawl 3000
+    python benchmarks/speed.py zh-hate --built-in --beside zh-quads
 
-Loading and tuning are not timed; tokenising and decoding are.
+Loading and tuning are not timed; tokenising and decoding are. The nights run in a home that is thrown away.
 """
 
 import argparse
-import os
 import random
 import tempfile
 from collections.abc import Callable
@@ -22,17 +21,21 @@ import entrants
 import peers
 import torch
 from crawl_checks import THREADS
-from entrants import Lap, Race
+from entrants import BESIDE, RACED, Lap, Race
+from sklearn.metrics import roc_auc_score
 
+from uncloak.flows.commands.demo import point_at_home
 from uncloak.models.bundle import Bundle
-from uncloak.tasks.servers.environment import configure, embedded_mlflow_uri
+from uncloak.tasks.built_in import NAMES
+from uncloak.tasks.servers.environment import configure_libraries
 from uncloak.warehouse.datasets.corpora import load_corpus
-from uncloak.warehouse.datasets.outside import SETS
+from uncloak.warehouse.datasets.outside import HALVES, SETS
 from uncloak.warehouse.inputs.examples import text_key
 from uncloak.warehouse.records import Example
 from uncloak.warehouse.settings import Settings
 
-FULL = "uncloak, fast tier off"
+PARTS = ("full", "mlflow", "around", "featurizing")
+COUNTED = (("flagged", True), ("scored_by", "full"), ("beside", True))
 Field = dict[str, tuple[Callable[[Race], entrants.Run], list[Example]]]
 """Each contender with its posts."""
 
@@ -48,24 +51,64 @@ def alone(work: Callable[..., Any], *arguments: Any) -> Any:
         return pool.submit(work, *arguments).result()
 
 
-def crawl_like(lang: str, most: int, settings: Settings) -> list[Example]:
-    """The outside suite's comments in `lang`, thinned until one in ten is abusive."""
-    posts = list(SETS[lang][THREADS[lang]](settings))
+def crawl_like(lang: str, half: str, settings: Settings) -> list[Example]:
+    """The distinct comments in one half of the outside suite, thinned until one in ten is abusive, and shuffled."""
+    posts = {post.text: post for post in SETS[lang][THREADS[lang]](settings) if post.split == HALVES[half]}.values()
     harmless, abusive = [post for post in posts if not post.gold.score], [post for post in posts if post.gold.score]
-    count = min(len(abusive), len(harmless) // 9, most // 10)
-    chance = random.Random(0)
-    return chance.sample(abusive, count) + chance.sample(harmless, 9 * count)
+    count, chance = min(len(abusive), len(harmless) // 9), random.Random(0)
+    return chance.sample(chance.sample(abusive, count) + chance.sample(harmless, 9 * count), 10 * count)
+
+
+def bundle_of(model: str, settings: Settings) -> Bundle:
+    """The bundle in a folder, or that of a registered version."""
+    from uncloak.tasks.registry.versions import Registry
+
+    if Path(model).is_dir():
+        return Bundle(Path(model).resolve())
+    registry = Registry(settings)
+    return Bundle(registry.bundle_folder(registry.resolve(model)))
+
+
+def enter_new_home(folder: Path, champions: dict[str, Bundle]) -> None:
+    """Switch to a new home that has these champions."""
+    from uncloak.tasks.registry import tracking
+    from uncloak.tasks.registry.register import register_bundle
+    from uncloak.tasks.registry.versions import Registry
+
+    point_at_home(folder)
+    settings = Settings.from_env()
+    settings.inbox.mkdir(parents=True)
+    for name, bundle in champions.items():
+        with tracking.tracked_run(Registry(settings), name):
+            register_bundle.fn(bundle.folder, name, settings)
+
+
+def our_side(args: argparse.Namespace, bundle: Bundle, posts: list[Example], train: list[Example]) -> Field:
+    """Our contenders: the night with the model, the linear baseline, and those that the options ask for."""
+    contenders = {
+        "Night": (True, partial(entrants.night, [RACED])),
+        "Night, with quadruples": (args.beside, partial(entrants.night, [RACED, BESIDE])),
+        "Night, built-in model": (args.built_in, partial(entrants.night, [NAMES.get(bundle.recipe.lang, "")])),
+        "Night, without the model": ("around" in args.also, entrants.night_without_model),
+        "The MLflow model": ("mlflow" in args.also, entrants.mlflow_model),
+        "Featurizing, in one process": ("featurizing" in args.also, partial(entrants.featurizer, 0)),
+        "Featurizing, in two": ("featurizing" in args.also, partial(entrants.featurizer, 2)),
+        "Linear baseline": (True, partial(entrants.linear, train)),
+    }
+    field: Field = {name: (build, posts) for name, (wanted, build) in contenders.items() if wanted}
+    return field | ({"Fast tier off": (entrants.full_model, posts[: args.sample])} if "full" in args.also else {})
 
 
 def rivals(race: Race, posts: list[Example], named: str) -> Field:
-    """The peers that suit this machine and have `named` in their name."""
+    """The peers that suit this machine and have `named` in their name, or all if none has."""
     found = {"transformers.pipeline, batched": peers.pipeline, "PyTorch, length-sorted": peers.pytorch}
     if not torch.cuda.is_available():
         if not (race.exports / "int8.xml").exists():
-            alone(peers.export, Bundle(race.peer_folder), race.warm_up, race.exports)
+            alone(peers.export, Bundle(race.folder), race.warm_up, race.exports)
         found["ONNX Runtime int8"] = peers.onnx_runtime
         found |= {f"OpenVINO {precision}": partial(peers.open_vino, precision) for precision in ("float", "int8")}
-    return {name: (partial(entrants.peer, build), posts) for name, build in found.items() if named in name}
+    chosen = [name for name in found if named in name] or list(found)  # A GPU has no OpenVINO.
+    return {name: (partial(entrants.peer, found[name]), posts) for name in chosen}
 
 
 def run(others: Field, ours: Field, race: Race, rounds: int) -> dict[str, list[Lap]]:
@@ -74,6 +117,7 @@ def run(others: Field, ours: Field, race: Race, rounds: int) -> dict[str, list[L
     They take turns, so that a machine's changing pace favours none. A peer far behind the others runs one lap.
     """
     field = others | ours
+    texts = {name: [post.text for post in posts] for name, (_, posts) in field.items()}
     laps: dict[str, list[Lap]] = {}
     with ExitStack() as stack:
         pools = {name: stack.enter_context(process()) for name in field}
@@ -81,72 +125,85 @@ def run(others: Field, ours: Field, race: Race, rounds: int) -> dict[str, list[L
             pools[name].submit(entrants.enter, build, race).result()
         for _ in range(rounds):
             for name, pool in pools.items():
-                laps.setdefault(name, []).append(pool.submit(entrants.lap, field[name][1]).result())
+                laps.setdefault(name, []).append(pool.submit(entrants.lap, texts[name]).result())
             best = max(laps[name][0].rate for name in others)
             pools = {name: pool for name, pool in pools.items() if name in ours or laps[name][0].rate > 0.7 * best}
     return laps
 
 
-def show(laps: dict[str, list[Lap]], others: Field) -> None:
+def quality(posts: list[Example], rows: entrants.Rows) -> list[str]:
+    """A lap's AUC on its test posts, and the shares of all posts that it flagged, passed on and gave quadruples."""
+    if not rows:
+        return [""] * 4
+    tested = [
+        (post.gold.score, row["score"] or 0) for post, row in zip(posts, rows, strict=True) if post.split == "test"
+    ]
+    counts = [sum(row.get(column) == value for row in rows) for column, value in COUNTED]
+    shares = [f"{count / len(rows):.1%}" if count else "" for count in counts]
+    return [f"{100 * roc_auc_score(*zip(*tested, strict=True)):.1f}", *shares]
+
+
+def show(laps: dict[str, list[Lap]], others: Field, ours: Field) -> None:
     """Print a table of medians. A ratio is to the fastest peer's lap of the same round."""
     fastest = max(others, key=lambda name: (len(laps[name]), median(lap.rate for lap in laps[name])))
-    print("| | Posts | Posts/s | Ratio | In each round | Peak GB | Test F1 | Passed on |\n" + "| --- " * 8 + "|")
-    for name, each in laps.items():
-        ratios, last = [lap.rate / theirs.rate for lap, theirs in zip(each, laps[fastest], strict=False)], each[-1]
+    print("| | Posts | Posts/s | Ratio | In each round | Peak GB | AUC | Flagged | Passed on | Read for quadruples |")
+    print("| --- " * 10 + "|")
+    for name, (_, posts) in (others | ours).items():
+        ratios = [lap.rate / theirs.rate for lap, theirs in zip(laps[name], laps[fastest], strict=False)]
         cells = (
             name,
-            f"{last.posts:,}",
-            f"{median(lap.rate for lap in each):,.0f}",
+            f"{len(posts):,}",
+            f"{median(lap.rate for lap in laps[name]):,.0f}",
             f"{median(ratios):.2f}x",
             " ".join(f"{ratio:.2f}" for ratio in ratios),
-            f"{last.memory:.1f}",
-            "" if last.f1 is None else f"{last.f1:.2f}",
-            "" if last.passed_on is None else f"{last.passed_on:.1%}",
+            f"{laps[name][-1].memory:.1f}",
+            *quality(posts, laps[name][-1].rows),
         )
         print("|", " | ".join(cells), "|")
 
 
+def options() -> argparse.Namespace:
+    """The command line's options."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", help="a trained model: NAME, NAME@ALIAS, NAME/VERSION or a bundle's folder")
+    parser.add_argument("--beside", help="also race a night that has this quadruple model too")
+    parser.add_argument("--built-in", action="store_true", help="also race a night of the language's built-in model")
+    parser.add_argument("--also", nargs="+", choices=PARTS, default=[], help="also race these parts of a night")
+    parser.add_argument("--corpus", action="store_true", help="race on the held-out posts of the model's own corpus")
+    parser.add_argument("--posts", type=int, help="at most this many")
+    parser.add_argument("--sample", type=int, default=1000, help="of which the peers and the full model get so many")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", default="OpenVINO int8", help="those with this in their name; '' for all")
+    parser.add_argument("--exports", type=Path, help="a folder that keeps the peers' models for the next race")
+    return parser.parse_args()
+
+
 def main() -> None:
     """Run the race, and print its table."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", help="NAME, NAME@ALIAS or NAME/VERSION")
-    parser.add_argument("--posts", type=int, default=1500, help="a random sample; the fast tier gets all")
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--peers", default="", help="only those with this in their name, such as int8")
-    parser.add_argument("--exports", type=Path, help="a folder that keeps this version's exports for the next race")
-    parser.add_argument("--crawl", type=int, help="race on this many posts from elsewhere, one in ten abusive")
-    parser.add_argument("--peer-bundle", type=Path, help="gives the peers its backbone, for a model that has none")
-    args, settings = parser.parse_args(), Settings.from_env()
-    configure(settings)
-    from uncloak.tasks.prepare.split import text_keys
-    from uncloak.tasks.registry.versions import Registry
+    args, settings = options(), Settings.from_env()
+    configure_libraries()
+    from uncloak.tasks.prepare.split import in_split, stored_split, text_keys
 
-    version = Registry(settings).resolve(args.model)
-    bundle = Bundle(Registry(settings).bundle_folder(version))
-    trained = text_keys(bundle, "train")
-    own = load_corpus(bundle.recipe.corpus, settings)
-    posts = crawl_like(bundle.recipe.lang, args.crawl, settings) if args.crawl else own
-    corpus = list({example.text: example for example in posts}.values())
-    random.Random(0).shuffle(corpus)
-    held_out = [example for example in corpus if text_key(example.text) not in trained]
-    sample = held_out[: args.posts]
-    warm_up = [e.text for e in own if e.split == "train"][: 8000 if torch.cuda.is_available() else 200]
-    ours: Field = {
-        FULL: (partial(entrants.predictor, False), sample),
-        "uncloak score": (entrants.command, held_out),
-        "uncloak as an MLflow model": (entrants.mlflow_model, held_out),
-        "uncloak score, without the model": (entrants.command_without_model, corpus),
-    }
+    bundle = bundle_of(args.model, settings)
+    champions = {RACED: bundle} | ({BESIDE: bundle_of(args.beside, settings)} if args.beside else {})
+    if not (labelled := stored_split(bundle, settings)):
+        print(f"The model was trained in another home, so the linear baseline learns from {bundle.recipe.corpus}.")
+        labelled = load_corpus(bundle.recipe.corpus, settings)
+    train = in_split(labelled, "train")
+    if args.corpus:
+        corpus = list({post.text: post for post in load_corpus(bundle.recipe.corpus, settings)}.values())
+        others_like_them, posts = in_split(corpus, "train"), random.Random(0).sample(corpus, len(corpus))
+    else:
+        others_like_them, posts = (crawl_like(bundle.recipe.lang, half, settings) for half in ("choose", "report"))
+    warm_up = [post.text for post in others_like_them[: 8000 if torch.cuda.is_available() else 200]]
+    learnt = text_keys(bundle, "train")
+    posts = [post for post in posts if text_key(post.text) not in learnt][: args.posts]
     with tempfile.TemporaryDirectory() as scratch:
-        exports = args.exports or Path(scratch)
-        exports.mkdir(parents=True, exist_ok=True)
-        registry = os.environ.get("MLFLOW_TRACKING_URI") or embedded_mlflow_uri(settings)
-        race = Race(
-            bundle.folder, args.peer_bundle or bundle.folder, warm_up, exports, Path(scratch), str(version), registry
-        )
-        others = rivals(race, sample, args.peers)
-        show(run(others, ours, race, args.rounds), others)
-        print(f"\nStart-up of `uncloak score`: {alone(entrants.start_up, race):.0f} s")
+        race = Race(bundle.folder, warm_up, args.exports or Path(scratch))
+        race.exports.mkdir(parents=True, exist_ok=True)
+        enter_new_home(Path(scratch) / "home", champions)
+        others, ours = rivals(race, posts[: args.sample], args.peers), our_side(args, bundle, posts, train)
+        show(run(others, ours, race, args.rounds), others, ours)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,17 @@ Post = tuple[str, str | None]
 """A text, and its author's biography."""
 Featurized = tuple[Features, list[list[Hit]]]
 
+MOST_FEATURIZERS = 4
+"""More would wait for the model's own process, which decodes all that they featurize."""
 WARM_UP_POSTS = 100
 
 _inherited: Featurizer
 """In a forked process, the featurizer of its pool."""
+
+
+def featurizers(cores: int) -> int:
+    """How many processes featurize for a model. None on a Dask worker, which is one of several and may start none."""
+    return 0 if cores == 1 or multiprocessing.current_process().daemon else min(cores, MOST_FEATURIZERS)
 
 
 class FeaturizerPool:

@@ -71,7 +71,7 @@ class Predictor:
         if not self._cascade.fast:
             return None
         texts = [text for text in texts if text.strip()]
-        chunks = self._pool.map(list(_chunks([(text, None) for text in texts])))
+        chunks = self._pool.map(chunks_of([(text, None) for text in texts]))
         windows = [post for features, _ in chunks for post in features.posts]
         return self._cascade.audit(texts, Features(windows, self._featurizer.tables.glyphs))
 
@@ -83,7 +83,7 @@ class Predictor:
         distinct, hits = list(dict.fromkeys(posts)), list[list[Hit]]()
 
         def featurized() -> Iterator[tuple[Sequence[str], Features]]:
-            chunks = list(_chunks(distinct))
+            chunks = chunks_of(distinct)
             for chunk, (features, found) in zip(chunks, self._pool.map(chunks), strict=True):
                 hits.extend(found)
                 yield [text for text, _ in chunk], features
@@ -146,11 +146,12 @@ class Predictor:
         return row
 
 
-def _chunks(posts: list[Post]) -> Iterator[list[Post]]:
+def chunks_of(posts: list[Post]) -> list[list[Post]]:
     """Runs of posts that bound the features in memory, however many or long the posts are."""
-    first = size = 0
+    chunks, first, size = [], 0, 0
     for place, (text, _) in enumerate(posts, 1):
         size += len(text)
         if size >= CHUNK_CHARACTERS or place == len(posts):
-            yield posts[first:place]
+            chunks.append(posts[first:place])
             first, size = place, 0
+    return chunks

@@ -41,10 +41,15 @@ def enter_demo_home(settings: Settings) -> Iterator[None]:
             shutil.rmtree(home)
         home.mkdir()
         marker.write_text("`uncloak demo` replaces this folder each time it runs.\n")
-        for variable in [variable for variable in os.environ if variable.startswith(_POINTING_OUTSIDE)]:
-            del os.environ[variable]
-        os.environ.update(UNCLOAK_HOME=str(home), PREFECT_PROFILES_PATH=os.devnull)
+        point_at_home(home)
         yield
+
+
+def point_at_home(folder: Path) -> None:
+    """Have this process and its children use the home in `folder`, and none of the user's inbox, servers or models."""
+    for variable in [variable for variable in os.environ if variable.startswith(_POINTING_OUTSIDE)]:
+        del os.environ[variable]
+    os.environ.update(UNCLOAK_HOME=str(folder), PREFECT_PROFILES_PATH=os.devnull)
 
 
 def run_demo(settings: Settings) -> None:

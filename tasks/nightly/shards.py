@@ -4,7 +4,6 @@ A shard is a Parquet file of posts in the run's folder, so no text passes throug
 """
 
 import gc
-import multiprocessing
 import threading
 import uuid
 from collections.abc import Iterator
@@ -18,6 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 
+from uncloak.features.pool import featurizers
 from uncloak.models.hardware import Hardware, keep_freed_memory, release_freed_memory
 from uncloak.tasks.faults import describe, quoting_no_post
 from uncloak.tasks.nightly.workers import claim_device
@@ -38,9 +38,6 @@ class Model:
     precision: str
     fast_tier: bool
 
-
-MOST_FEATURIZERS = 4
-"""More would wait for the model's own process, which decodes all that they featurize."""
 
 _READ = ("text", "bio")
 _PLAIN_POST = "hello"
@@ -96,11 +93,6 @@ def unload() -> None:
         _loaded.popitem()[1].close()
         gc.collect()
         release_freed_memory()
-
-
-def featurizers(cores: int) -> int:
-    """How many processes featurize for a model. None on a Dask worker, which is one of several and may start none."""
-    return 0 if cores == 1 or multiprocessing.current_process().daemon else min(cores, MOST_FEATURIZERS)
 
 
 @cache
