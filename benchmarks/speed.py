@@ -35,7 +35,6 @@ from uncloak.warehouse.records import Example
 from uncloak.warehouse.settings import Settings
 
 PARTS = ("full", "mlflow", "around", "featurizing")
-COUNTED = (("flagged", True), ("scored_by", "full"), ("beside", True))
 Field = dict[str, tuple[Callable[[Race], entrants.Run], list[Example]]]
 """Each contender with its posts."""
 
@@ -93,7 +92,7 @@ def our_side(args: argparse.Namespace, bundle: Bundle, posts: list[Example], tra
         "The MLflow model": ("mlflow" in args.also, entrants.mlflow_model),
         "Featurizing, in one process": ("featurizing" in args.also, partial(entrants.featurizer, 0)),
         "Featurizing, in two": ("featurizing" in args.also, partial(entrants.featurizer, 2)),
-        "Linear baseline": (True, partial(entrants.linear, train)),
+        "Linear baseline": (train, partial(entrants.linear, train)),
     }
     field: Field = {name: (build, posts) for name, (wanted, build) in contenders.items() if wanted}
     return field | ({"Fast tier off": (entrants.full_model, posts[: args.sample])} if "full" in args.also else {})
@@ -138,9 +137,14 @@ def quality(posts: list[Example], rows: entrants.Rows) -> list[str]:
     tested = [
         (post.gold.score, row["score"] or 0) for post, row in zip(posts, rows, strict=True) if post.split == "test"
     ]
-    counts = [sum(row.get(column) == value for row in rows) for column, value in COUNTED]
-    shares = [f"{count / len(rows):.1%}" if count else "" for count in counts]
-    return [f"{100 * roc_auc_score(*zip(*tested, strict=True)):.1f}", *shares]
+
+    def share(column: str, value: object) -> str:
+        count = sum(row.get(column) == value for row in rows)
+        return f"{count / len(rows):.1%}" if count else ""
+
+    auc = 100 * roc_auc_score(*zip(*tested, strict=True))
+    passed_on = share("scored_by", "full") if share("scored_by", "fast") else ""
+    return [f"{auc:.1f}", share("flagged", True), passed_on, share("beside", True)]
 
 
 def show(laps: dict[str, list[Lap]], others: Field, ours: Field) -> None:
@@ -186,10 +190,8 @@ def main() -> None:
 
     bundle = bundle_of(args.model, settings)
     champions = {RACED: bundle} | ({BESIDE: bundle_of(args.beside, settings)} if args.beside else {})
-    if not (labelled := stored_split(bundle, settings)):
-        print(f"The model was trained in another home, so the linear baseline learns from {bundle.recipe.corpus}.")
-        labelled = load_corpus(bundle.recipe.corpus, settings)
-    train = in_split(labelled, "train")
+    if not (train := in_split(stored_split(bundle, settings), "train")):
+        print("The linear baseline is left out: the model's training posts are not in this home.")
     if args.corpus:
         corpus = list({post.text: post for post in load_corpus(bundle.recipe.corpus, settings)}.values())
         others_like_them, posts = in_split(corpus, "train"), random.Random(0).sample(corpus, len(corpus))
