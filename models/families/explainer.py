@@ -82,7 +82,7 @@ class Explainer(ViHateOff):
     def evidence(self, outputs: Tensor, batch: Batch) -> list[Array]:
         kinds, groups = outputs[:, -LABELS:].split([len(KINDS), len(GROUPS)], dim=1)
         labels = torch.cat([kinds.softmax(1), groups.sigmoid()], dim=1).cpu().numpy()
-        return list(map(np.append, super().evidence(outputs, batch), labels))
+        return list(map(np.concatenate, zip(super().evidence(outputs, batch), labels, strict=True)))
 
     def explain(
         self, flagged: Annotation, text: str, windows: Sequence[Window], evidence: Sequence[Array]

@@ -19,7 +19,7 @@ def finish_run(warehouse: Warehouse, row: RunRow) -> None:
         rows = scan_files([file], NIGHTS.schema).collect().to_dicts()
         others = [other for other in rows if other["run_id"] != row["run_id"]]
         if len(others) < len(rows):
-            warehouse.rewrite(NIGHTS.name, [([file], NIGHTS.conform(NIGHTS.from_rows([*others, row])))])
+            warehouse.replace_file(NIGHTS, file, NIGHTS.from_rows([*others, row]))
             return
 
 

@@ -121,6 +121,11 @@ class Warehouse:
             with self._new_file(self.root / spec.name / new_file_name(), self.scratch) as draft:
                 spec.write(rows, draft)
 
+    def replace_file(self, spec: TableSpec, file: Path, rows: pa.Table) -> None:
+        """Give one file other rows, under the lock. It is a single rename, so unlike `rewrite` it waits for nobody."""
+        with self._new_file(file, self.scratch) as draft:
+            spec.write(rows, draft)
+
     @contextmanager
     def _new_file(self, path: Path, scratch: Path) -> Iterator[Path]:
         """Yield where to write a file of a table. It becomes `path` if the block succeeds."""
