@@ -68,7 +68,8 @@ def distil(
     log.info("Distilling the fast tier from %d texts and %d generated posts", len(real.posts), len(generated.posts))
     samples = replace(generated, posts=[*generated.posts, *_taught(real, teacher, thresholds)], swapper=None)
     trainer = Trainer(student, teacher.hardware, job.checkpoints)
-    trainer.fit("fast", student.recipe.stages[0], samples, job.dataset("validation"))
+    # The last epoch is the nearest to the teacher. Validation F1 would favour one that has learnt less of the crawl.
+    trainer.fit("fast", student.recipe.stages[0], samples, validation=None)
     return student
 
 
@@ -168,9 +169,10 @@ def choose_margins(
         return tier
 
     # The flags must be safe whatever the spans or quadruples let through, so their margins come first.
+    # Most of a crawl is clear, so that margin gets what room is left before the other does.
     posts, items = margins.T
     tier = FastTier(posts.max().item() + 1, posts.max().item() + 1, disagreement=0)
-    for names in (["flagged_margin", "clear_margin"], ["flagged_margin"], ["clear_margin"]):
+    for names in (["flagged_margin", "clear_margin"], ["clear_margin"], ["flagged_margin"]):
         tier = narrowest(tier, names, posts, _flags_are_safe)
     if len(items := items[np.isfinite(items)]):
         widest = items.max().item() + 1

@@ -43,7 +43,7 @@ class Progress:
     @property
     def best_epoch(self) -> int:
         """The epoch that did best on validation; among equals, the last."""
-        return max(range(len(self.epochs)), key=lambda epoch: (self.epochs[epoch]["validation_headline"], epoch))
+        return max(range(len(self.epochs)), key=lambda epoch: (self.epochs[epoch].get("validation_headline", 0), epoch))
 
     def goes_on(self, stage: Stage) -> bool:
         """Whether the stage has epochs left, and its patience has not run out."""
@@ -59,9 +59,12 @@ class Trainer:
         self._saved_at = time.monotonic()
 
     def fit(
-        self, name: str, stage: Stage, samples: Samples, validation: Dataset, on_epoch: OnEpoch | None = None
+        self, name: str, stage: Stage, samples: Samples, validation: Dataset | None, on_epoch: OnEpoch | None = None
     ) -> list[Metrics]:
-        """Run one stage, and leave the model with its best weights. `on_epoch` gets the stage's curve so far."""
+        """Run one stage, and leave the model with its best weights or, without `validation`, its last.
+
+        `on_epoch` gets the stage's curve so far.
+        """
         settings = self.model.recipe.train
         seed = f"{settings.seed}:{name}"
         plan = [samples.batches(epoch, settings.batch_size, f"{seed}:{epoch}") for epoch in range(stage.epochs)]
@@ -97,23 +100,21 @@ class Trainer:
             release_freed_memory()
         progress.seconds += time.monotonic() - started
 
-    def _end_epoch(self, name: str, optimizer: Optimizer, progress: Progress, validation: Dataset, steps: int) -> None:
+    def _end_epoch(
+        self, name: str, optimizer: Optimizer, progress: Progress, validation: Dataset | None, steps: int
+    ) -> None:
         epoch, loss = len(progress.epochs), progress.loss / steps
+        summary, shown = {"train_loss": loss, "seconds": progress.seconds}, f"loss {loss:.4f}"
         with optimizer.averaged():
-            _, metrics = validate(Scorer(self.model, self.hardware), validation.examples, validation.features)
-            quality = headline(self.model.recipe.output, metrics)
-            summary = {"train_loss": loss, "seconds": progress.seconds, "validation_headline": quality}
-            progress.epochs.append(summary | {f"validation_{key}": value for key, value in metrics.items()})
+            if validation:
+                _, metrics = validate(Scorer(self.model, self.hardware), validation.examples, validation.features)
+                quality = headline(self.model.recipe.output, metrics)
+                summary |= {f"validation_{key}": value for key, value in ({"headline": quality} | metrics).items()}
+                shown += f", validation F1 {quality:.2f}"
+            progress.epochs.append(summary)
             if progress.best_epoch == epoch:
                 _save(optimizer.weights(), self._file(name, f"best-{epoch}"))
-        log.info(
-            "Stage %s, epoch %d: loss %.4f, validation F1 %.2f, %.0f s",
-            name,
-            epoch + 1,
-            loss,
-            quality,
-            progress.seconds,
-        )
+        log.info("Stage %s, epoch %d: %s, %.0f s", name, epoch + 1, shown, progress.seconds)
         progress.loss = progress.seconds = 0.0
         self._checkpoint(name, optimizer, progress)
         for superseded in set(range(epoch)) - {progress.best_epoch}:

@@ -43,7 +43,8 @@ CRAWL_POSTS = 4000
 """The student reads so many stored posts when the large network goes on learning too."""
 RATE_SHARE = 0.5
 """A continued network learns at this share of its recipe's rates."""
-STUDENT_EPOCHS = 2
+STUDENT_EPOCHS, STUDENT_EPOCHS_ALONE = 2, 5
+"""When the large network goes on learning too, and when it does not."""
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,8 @@ def plan_continuation(plan: Plan, settings: Settings) -> Continuation | None:
     log.info("Continuing from %s, on %d new posts and a replay of %d", parent.version, len(new), len(replayed))
     # A built-in model has a recipe of its own. Another's equals the plan's, whose word lists may have moved.
     recipe = bundle.recipe if bundle.is_student_alone else replace(bundle.recipe, lexicon=plan.recipe.lexicon)
-    short = replace(plan, recipe=_shortened(recipe, min(recipe.fast.crawl, CRAWL_POSTS), bundle.has_student))
+    student_epochs = STUDENT_EPOCHS if bundle.has_student else 0
+    short = replace(plan, recipe=_shortened(recipe, min(recipe.fast.crawl, CRAWL_POSTS), student_epochs))
     return Continuation(parent, short, split, _sample(parent, split, new * NEW_POST_REPEATS + replayed, settings))
 
 
@@ -139,7 +141,7 @@ def _of_student(plan: Plan, parent: Parent, settings: Settings) -> Continuation:
         raise UncloakError(f"This home has none of the posts that {parent.version} was trained on.")
     replayed = _replay(known, FEWEST_REPLAYED_TO_A_STUDENT, parent.digest)
     log.info("Distilling the student of %s again", parent.version)
-    short = replace(plan, recipe=_shortened(bundle.recipe, plan.recipe.fast.crawl, has_student=True))
+    short = replace(plan, recipe=_shortened(bundle.recipe, plan.recipe.fast.crawl, STUDENT_EPOCHS_ALONE))
     return Continuation(parent, short, split, _sample(parent, split, replayed, settings))
 
 
@@ -219,14 +221,13 @@ def _sample(parent: Parent, split: Ref, train: list[Example], settings: Settings
     )
 
 
-def _shortened(recipe: Recipe, crawl: int, has_student: bool) -> Recipe:
+def _shortened(recipe: Recipe, crawl: int, student_epochs: int) -> Recipe:
     """The recipe for one gentle epoch of its last stage, and for going on with its student."""
     stage, fast = recipe.stages[-1], recipe.fast
     stage = replace(stage, epochs=1, rate=stage.rate * RATE_SHARE, head_rate=stage.head_rate * RATE_SHARE)
-    epochs = STUDENT_EPOCHS if has_student else 0
     return replace(
         recipe,
         stages=(stage,),
-        fast=replace(fast, epochs=epochs, rate=fast.rate * RATE_SHARE, crawl=crawl, fewest_validation_posts=0),
+        fast=replace(fast, epochs=student_epochs, rate=fast.rate * RATE_SHARE, crawl=crawl, fewest_validation_posts=0),
         disguise=replace(recipe.disguise, sample=min(recipe.disguise.sample, DISGUISED_TEST_POSTS)),
     )
