@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle, islice
 
 from uncloak.features.augment.generated import VALIDATION_FRAMES, clauses
 from uncloak.features.matching.matcher import Matcher
@@ -16,6 +15,8 @@ from uncloak.warehouse.records import Annotation, Example, Split
 
 LONGEST = 280
 """The most characters in a post that is taken from a corpus of hate. A longer one seldom has its label for the slur."""
+MOST_REPEATS = 2
+"""A model would learn a post by heart that is repeated more often."""
 
 _SLUR_SLOT = re.compile(r"slurs?\}")
 
@@ -33,13 +34,13 @@ def slur_uses(examples: Sequence[Example], lang: str) -> list[Example]:
 
 
 def mixed(examples: Sequence[Example], recipe: Recipe) -> list[Example]:
-    """The share of each source that its weight asks for, with balanced labels, and the generated posts."""
+    """The share of each source that its weight asks for, with its rarer label repeated, and the generated posts."""
     kept = mix.mixed(examples, replace(recipe, mix=replace(recipe.mix, generated=0)))
     return [*kept, *_repeats(kept), *(_generated(kept, recipe) if recipe.mix.generated else ())]
 
 
 def _repeats(examples: Sequence[Example]) -> Iterator[Example]:
-    """Training posts of each public corpus's rarer label, until it is as common as the other.
+    """Training posts of each public corpus's rarer label, to bring it nearer to the other.
 
     One corpus is mostly harmless and another mostly hateful, so a model would else learn to tell the corpora apart.
     """
@@ -49,7 +50,7 @@ def _repeats(examples: Sequence[Example]) -> Iterator[Example]:
             by_corpus[example.corpus][bool(example.gold.score)].append(example)
     for labels in by_corpus.values():
         rarer, commoner = sorted(labels, key=len)
-        yield from islice(cycle(rarer), len(commoner) - len(rarer))
+        yield from (rarer * MOST_REPEATS)[: len(commoner) - len(rarer)]
 
 
 def _generated(examples: Sequence[Example], recipe: Recipe) -> Iterator[Example]:

@@ -26,7 +26,7 @@ from uncloak.warehouse.settings import Settings
 
 FP32 = Hardware.choose("cpu", "fp32")
 FORMATS = {"vi-spans": "xlm_roberta", "vi-spans-paper": "phobert", "zh-hate": "distilbert"}
-EPOCHS = {"zh-quads-paper": 60, "zh-quads": 40, "reclaim": 12, "reclaim-paper": 12}
+EPOCHS = {"zh-quads-paper": 60, "zh-quads": 40, "reclaim-paper": 12}
 
 
 @pytest.fixture(scope="module", params=BUILT_IN)

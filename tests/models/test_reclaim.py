@@ -57,7 +57,7 @@ def without_proxies(tmp_path):
 def test_only_a_model_that_reads_biographies_learns_what_they_decide(by_biography, backbone, settings, tmp_path):
     def quality(bio):
         overrides = [*QUICK, "epochs=3", "stages.0.epochs=8", f"features.bio={bio}"]
-        wanted = Request("reclaim", data=str(by_biography), backbone=backbone["bert"], overrides=overrides)
+        wanted = Request("reclaim-paper", data=str(by_biography), backbone=backbone["bert"], overrides=overrides)
         job = make_job(wanted, settings, tmp_path / f"job-{bio}")
         manifest = train(job, tmp_path / f"bundle-{bio}", Hardware.choose("cpu", "fp32")).manifest
         assert ({point["stage"] for point in manifest.curve}, manifest.lineage.languages) == ({1, 2, 3, 4}, ["it"])
@@ -68,7 +68,8 @@ def test_only_a_model_that_reads_biographies_learns_what_they_decide(by_biograph
 
 def test_without_a_proxy_source(without_proxies, backbone, settings, tmp_path, caplog):
     with caplog.at_level(logging.INFO):
-        job = make_job(replace(request("reclaim", backbone["bert"]), data=without_proxies), settings, tmp_path / "job")
+        optional = request("reclaim-paper", backbone["bert"], "dual.needs_proxy=false")
+        job = make_job(replace(optional, data=without_proxies), settings, tmp_path / "job")
     assert [stage.objective for stage in job.recipe.stages] == ["text"]
     assert "only the text encoder is trained" in caplog.text
     with pytest.raises(UncloakError, match=r"needs proxy labels.*proxy column.*UNCLOAK_LLM_URL"):
@@ -76,7 +77,7 @@ def test_without_a_proxy_source(without_proxies, backbone, settings, tmp_path, c
             replace(request("reclaim-paper", backbone["bert"]), data=without_proxies), settings, tmp_path / "other"
         )
     with pytest.raises(UncloakError, match="do not leave the private folder"):
-        export_features.fn(request("reclaim", backbone["bert"]), tmp_path / "other")
+        export_features.fn(request("reclaim-paper", backbone["bert"]), tmp_path / "other")
 
 
 @pytest.mark.usefixtures("prefect")
@@ -86,7 +87,8 @@ def test_a_run_scores_slurs_only_and_leaks_no_label_and_no_key(
     with LlmServer() as server, caplog.at_level(logging.DEBUG):
         monkeypatch.setenv("UNCLOAK_LLM_URL", server.url)
         monkeypatch.setenv("UNCLOAK_LLM_KEY", KEY)
-        (registered,) = train_model(**vars(replace(request("reclaim", backbone["bert"]), data=without_proxies)))
+        wanted = request("reclaim-paper", backbone["bert"], "features.disguises=true")
+        (registered,) = train_model(**vars(replace(wanted, data=without_proxies, name="reclaim")))
     assert "baseline_test" in registered.metrics
     sides = pl.read_parquet(warehouse.root / "splits")
     assert {data["post"] for data in server.asked} == set(sides.filter(pl.col("split") != "test")["text"])
@@ -102,6 +104,7 @@ def test_a_run_scores_slurs_only_and_leaks_no_label_and_no_key(
         2,
         4,
     )
+    assert scores["harmless_slurs"].null_count() == 4  # Without `dual.lift`, as in every model of an earlier release.
     served = mlflow.pyfunc.load_model("models:/reclaim/1").predict(
         pd.DataFrame({"text": "Proud qu33rs here", "bio": ["out", ""]})
     )
@@ -127,7 +130,7 @@ def test_a_run_scores_slurs_only_and_leaks_no_label_and_no_key(
 
 @pytest.mark.usefixtures("prefect")
 def test_cross_validation_sets_the_model_beside_its_baselines(backbone, settings):
-    summary = cross_validate(request("reclaim", backbone["bert"], "epochs=1"), folds=2)
+    summary = cross_validate(request("reclaim-paper", backbone["bert"], "epochs=1"), folds=2)
     assert summary["majority"]["mean_f1"] == pytest.approx(100 / 3, abs=2)
     assert summary["baseline"]["runs"] == 2
     assert 0 <= summary["model"]["p_against_baseline"] <= 1

@@ -95,9 +95,13 @@ def _toxicn_cloak(name: str, settings: Settings) -> Iterator[Example]:
 
 
 def _queerreclaimlex(name: str, settings: Settings) -> Iterator[Example]:
-    """Its posts are all by in-group authors, so the label that counts is the harm when such an author writes them."""
+    """Its posts are all by in-group authors, so the label that counts is the harm when such an author writes them.
+
+    A post that its annotators put exactly halfway is left out: most have a harmless twin with another term.
+    """
     for row in csv_rows(fetch(name, "QueerReclaimLex.csv", settings)):
-        yield Example(row["template"], Annotation(1 - float(row["HARMFUL_IN_gold"])), name, group=row["template_idx"])
+        if (harm := float(row["HARMFUL_IN_mu"])) != 0.5:
+            yield Example(row["template"], Annotation(float(harm < 0.5)), name, group=row["template_idx"])
 
 
 Load = Callable[[str, Settings], Iterator[Example]]
