@@ -87,7 +87,7 @@ def main() -> None:
     results.write_parquet(folder / "results.parquet")
     for cases in results.filter(SET.is_in(["slur_h", "slur_reclaimed_nh"])).partition_by("fold"):
         print("HateCheck AUC", auc((cases["set"] != "slur_h").to_numpy(), cases["probability"].to_numpy()))
-    shares = (100 * pl.col("has_term", "recognised", "model_flagged", "flagged").mean()).round(1)
+    shares = (pl.col("has_term", "recognised", "model_flagged", "flagged").mean() * 100).round(1)
     print(results.group_by(SET).agg(pl.col("id").n_unique().alias("posts"), shares).sort(SET))
 
 
