@@ -71,7 +71,7 @@ def prune(
     characters = [number for number, token in bare.items() if len(token) <= 1 and (token.isascii() or is_byte_level)]
     kept = np.union1d(used, [*specials, *characters, *of_words])
     if is_byte_level:
-        kept = np.union1d(kept, _merged_from(model, set(map(full.id_to_token, kept.tolist()))))
+        kept = np.union1d(kept, _merged_from(model, {str(full.id_to_token(number)) for number in kept.tolist()}))
     else:
         kept = np.union1d(kept, [model["unk_id"] if "unk_id" in model else model["vocab"][model["unk_token"]]])
 

@@ -98,7 +98,7 @@ def distil(
     unlabelled: Annotated[int, Option(min=1, help="Clauses and splices for the teacher to label.")] = 30_000,
     epochs: Annotated[int, Option(min=1)] = 3,
 ) -> None:
-    """Rebuild a built-in model: a small student of a trained zh-hate or vi-spans that scores alone."""
+    """Rebuild a built-in model: a small student of a trained default model that scores alone."""
     settings = start()
     from uncloak.tasks.versions.distil import CARD, distil_built_in
 

@@ -178,8 +178,9 @@ def test_a_fresh_home_scores_takes_terms_and_trains_its_own(
 def test_the_models_in_the_package_are_whole_and_see_through_a_disguise(settings, monkeypatch):
     monkeypatch.delenv("UNCLOAK_BUILT_IN")
     folders = built_in_folders()
-    assert folders.keys() == {"zh", "vi"}
+    assert folders.keys() == {"zh", "vi", "en"}
     posts = {"zh": ["楼上真是个沸物", HARMLESS], "vi": ["Nói thế à, đồ nguuu", "Con mèo nhà mình ngủ cả ngày"]}
+    posts["en"] = ["what a total id1ot", ENGLISH]
     for lang, folder in folders.items():
         assert sum(path.stat().st_size for path in folder.rglob("*")) <= MOST_BYTES
         insult, harmless = package.check(posts[lang])
