@@ -27,7 +27,7 @@ class Reconciler:
         if self.is_word_edge and prediction.spans:
             prediction = replace(prediction, spans=_whole_words(text, prediction.spans, hits, self.is_word_edge))
         if is_flagged:
-            prediction = self._with_slurs(prediction, hits)
+            prediction = self._with_threats(self._with_slurs(prediction, hits), hits)
         return prediction, list(map(self._under_its_term, hits))
 
     def _confirmed(self, hits: Sequence[Hit], spans: Sequence[Span]) -> list[Hit]:
@@ -47,6 +47,12 @@ class Reconciler:
             return flagged
         kind = "threat" if flagged.kind == "threat" else "group_attack"
         return replace(flagged, kind=kind, groups=tuple(dict.fromkeys([*groups, *(flagged.groups or ())])))
+
+    def _with_threats(self, flagged: Annotation, hits: Sequence[Hit]) -> Annotation:
+        """Threats are rare in the corpora. One that the lexicon lists counts, if the model marks its words."""
+        marked = [hit for hit in hits if any(_overlap(span, hit) for span in flagged.spans or ())]
+        entries = filter(None, (self.channel.entries.get(hit.term) for hit in marked))
+        return replace(flagged, kind="threat") if any(entry.kind == "threat" for entry in entries) else flagged
 
     def _under_its_term(self, hit: Hit) -> Hit:
         entry = self.channel.entries.get(hit.term)

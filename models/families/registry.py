@@ -18,6 +18,8 @@ FAMILIES: dict[FamilyName, type[Family]] = {
     "dual": DualEncoder,
     "explainer": Explainer,
 }
+STUDENT_POST_WEIGHT = 0.5
+"""The least `explainer.post_weight` of a student. With less it does not learn the rare kinds, such as threats."""
 
 
 def student_of(teacher: Family) -> Family:
@@ -30,4 +32,5 @@ def student_recipe(recipe: Recipe, trainable: tuple[Part, ...]) -> Recipe:
     fast = recipe.fast
     stage = Stage("task", trainable, fast.epochs, fast.epochs, fast.rate, fast.rate)
     train = replace(recipe.train, batch_size=128, schedule="linear", warmup=0.06, adversarial=0.0, dropout=0.0)
-    return replace(recipe, stages=(stage,), train=train)
+    explainer = replace(recipe.explainer, post_weight=max(recipe.explainer.post_weight, STUDENT_POST_WEIGHT))
+    return replace(recipe, stages=(stage,), train=train, explainer=explainer)

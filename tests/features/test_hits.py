@@ -47,3 +47,9 @@ def test_a_flag_shows_whole_words_and_the_group_of_its_slur():
     prediction, _ = RECONCILE(text, Annotation(0.9, spans, None, "insult", ("others",)), MATCHER.hits([text])[0])
     assert [span.text for span in prediction.spans] == ["黑鬼", "讨厌", "mmp"]
     assert (prediction.kind, prediction.groups) == ("group_attack", ("Racism", "others"))
+
+
+def test_a_listed_threat_sets_the_kind_only_where_the_model_marks_it():
+    text = "傻逼，我要杀了你"
+    flags = [Annotation(0.9, (Span.of(text, *place, 0.9),), None, "insult", ()) for place in ((5, 8), (0, 2))]
+    assert [RECONCILE(text, flag, MATCHER.hits([text])[0])[0].kind for flag in flags] == ["threat", "insult"]

@@ -36,7 +36,7 @@ SPLITS = TableSpec(
         Column(
             "score",
             pa.float64(),
-            "1 if hateful or offensive, or for `reclaim` if reclaimed; else 0. Between the two where labellers differ.",
+            "1 if abusive, or for `reclaim` if not derogatory; else 0. Between the two where labellers differ.",
         ),
         *_GOLD,
         Column("bio", TEXT, "The author's biography, for `reclaim`.", nullable=True),
