@@ -15,7 +15,7 @@ from uncloak.models.encoders.backbone import Encoder
 from uncloak.models.families.base import Family
 from uncloak.models.families.registry import FAMILIES
 from uncloak.models.hardware import Hardware, keep_freed_memory
-from uncloak.models.job import Job
+from uncloak.models.job import Dataset, Job
 from uncloak.models.metrics.measures import Metrics, measure
 from uncloak.models.metrics.robustness import robustness_table
 from uncloak.models.recipes.schema import Recipe
@@ -32,6 +32,9 @@ from uncloak.warehouse.records import SPLIT_NAMES
 from uncloak.warehouse.storage.atomic import atomic
 
 log = logging.getLogger(__name__)
+
+MOST_AUC_LOST = 1.5
+"""What blending may cost on validation posts, where the large network is at its best."""
 
 
 def train(
@@ -136,7 +139,11 @@ def with_fast_tier(
     student, validation = bundle.student(large.full), job.dataset("validation")
     full, thresholds = full_model(large.full, student), large.thresholds
     if job.recipe.fast.blend:
-        thresholds = _thresholds(full, job)
+        thresholds, auc = _thresholds(full, job), partial(_validation_auc, validation)
+        if auc(full) < auc(large.full) - MOST_AUC_LOST:
+            log.info("The student is left out: it would make the full model worse")
+            bundle.drop_student()
+            return large, {}
     crawled, fewest = sum(post.kind == "crawl" for post in job.copies(None).posts), job.recipe.fast.fewest_crawl_posts
     if crawled < fewest:
         log.info(
@@ -156,6 +163,11 @@ def with_fast_tier(
     if not tier and not job.recipe.fast.blend:
         bundle.drop_student()
     return Cascade(full, thresholds, tier and (student, tier)), figures
+
+
+def _validation_auc(posts: Dataset, scorer: Scorer) -> float:
+    predictions = scorer(posts.texts, posts.features, Thresholds())
+    return measure("labels", posts.examples, predictions, 0.5).get("post_auc", 0)
 
 
 def with_results(manifest: Manifest, cascade: Cascade, job: Job) -> Manifest:

@@ -53,6 +53,6 @@ def test_a_new_language_is_routed_trained_on_and_scored(backbone, settings, tmp_
     for each in (bundle.folder, tmp_path / "second"):
         with tracking.tracked_run(Registry(settings), "toy-hate"):
             decision = register_bundle.fn(each, "toy-hate", settings).decision
-    assert "Identity mentions were not checked: no identity_probes.toml for toy" in decision.reason
+    assert "identity mentions were not checked: no identity_probes.toml for toy" in decision.reason
     (folder / "identity_probes.toml").write_text('templates = ["zup {} lo"]\nidentities = ["mi"]')
     assert [probe.text for probe in promotion.identity_probes(["toy"])] == ["Zup mi lo"]

@@ -179,8 +179,13 @@ def test_evaluate_and_crossvalidate(uncloak, home, backbone):
 
 
 def test_review_and_calibrate(uncloak, home, tmp_path):
-    uncloak("review", "export", sheet := tmp_path / "sheet.csv", "--flagged", 0, "--unsure", 0)
-    labels = dict(pl.read_ndjson(DATA).select("text", "label").rows())
+    learnt = pl.read_ndjson(DATA).select("text", "label")
+    # A sample counts only if the model has learnt from few of its posts.
+    unseen = pl.concat(learnt.with_columns(pl.col("text") + ending) for ending in "啊吧呢哈呀嘛哦啦")
+    unseen.write_ndjson(tmp_path / "unseen.jsonl")
+    uncloak("score", tmp_path / "unseen.jsonl", "--lang", "zh")
+    uncloak("review", "export", sheet := tmp_path / "sheet.csv", "--flagged", 0, "--unsure", 0, "--random", 500)
+    labels = dict([*learnt.rows(), *unseen.rows()])
     verdicts = ["hateful" if labels[row["text"]] else "harmless" for row in read_sheet(sheet)]
     fill(sheet, {place: {"verdict": verdict} for place, verdict in enumerate(verdicts)})
     assert f"Stored {len(labels)} verdicts" in uncloak("review", "import", sheet)

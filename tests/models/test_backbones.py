@@ -112,7 +112,7 @@ def test_a_stock_backbone_trains_registers_and_scores(stock, name, settings, tmp
         assert CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
 
     overrides = [*QUICK, "epochs=16", "train.batch_size=8", "disguise.copies=0", "train.adversarial=0.1"]
-    overrides += ["fast.fewest_validation_posts=1", "fast.epochs=1"]
+    overrides += ["fast.fewest_validation_posts=1", "fast.epochs=1", "fast.blend=0"]
     options = [f"--set={override}" for override in overrides]
     uncloak("train", "vi-spans", "--data", SAMPLE / "vi.jsonl", "--backbone", stock[name], *options)
     client = Registry(settings).client

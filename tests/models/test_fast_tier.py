@@ -16,12 +16,13 @@ from polars.testing import assert_frame_equal
 
 from support.jobs import QUICK, make_job, request
 from uncloak.models import hardware
+from uncloak.models.bundle import Bundle
 from uncloak.models.hardware import Hardware
 from uncloak.models.scoring.blend import Blend
 from uncloak.models.scoring.cascade import Audit, Cascade, FastTier
 from uncloak.models.scoring.scorer import Margins
 from uncloak.models.thresholds import Thresholds, logit
-from uncloak.models.training import distil
+from uncloak.models.training import distil, job_to_bundle
 from uncloak.models.training.job_to_bundle import train
 from uncloak.tasks import predictor
 from uncloak.tasks.predictor import Predictor
@@ -129,6 +130,16 @@ def test_a_student_that_went_wrong_fails_the_audit_and_the_gate(distilled):
     assert distil.choose_margins(full, student, cascade.thresholds, {"clean": side})[0] is None
 
 
+def test_a_student_that_would_spoil_the_blend_is_left_out(distilled, tmp_path, monkeypatch):
+    job, bundle = distilled[0], Bundle(shutil.copytree(distilled[1].folder, tmp_path / "bundle"))
+    large = Cascade(bundle.scorer(FP32), Thresholds())
+    contrary = bundle.student(large.full).model
+    contrary.dl4.weight.mul_(-10)
+    monkeypatch.setattr(job_to_bundle, "distil", lambda *_: contrary)
+    assert job_to_bundle.with_fast_tier(large, job, bundle) == (large, {})
+    assert not bundle.has_student
+
+
 def test_the_audit_finds_a_few_lost_flags_among_many_harmless_posts():
     """Of 4,000 posts the full model flags 400, and the student clears 20 of those, which is 0.5% of all."""
     student_scores = [0.9] * 380 + [0.3] * 20 + [0.01] * 3600
@@ -150,7 +161,7 @@ def test_the_audit_finds_a_few_lost_flags_among_many_harmless_posts():
 @pytest.mark.parametrize("recipe", ["vi-spans", "zh-quads"])
 def test_span_and_quadruple_models_get_a_student_too(recipe, backbone, settings, tmp_path, monkeypatch):
     monkeypatch.setattr(distil, "FEWEST_DECIDED", 0)
-    overrides = ["fast.fewest_validation_posts=1", "fast.epochs=2", "disguise.copies=1"]
+    overrides = ["fast.fewest_validation_posts=1", "fast.epochs=2", "disguise.copies=1", "fast.blend=0"]
     job = make_job(request(recipe, backbone["bert"], *overrides), settings, tmp_path / "job")
     bundle, side = train(job, tmp_path / "bundle", FP32), job.dataset("validation")
     cascade = bundle.cascade(FP32)
@@ -160,7 +171,10 @@ def test_span_and_quadruple_models_get_a_student_too(recipe, backbone, settings,
     assert bundle.manifest.fast_tier.item_margin == bundle.manifest.fast_tier.clear_item_margin
 
 
-def test_a_student_that_has_not_seen_the_crawl_is_blended_but_decides_nothing(backbone, settings, tmp_path):
+def test_a_student_that_has_not_seen_the_crawl_is_blended_but_decides_nothing(
+    backbone, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(job_to_bundle, "MOST_AUC_LOST", 100)
     wanted = request("zh-hate", backbone["bert"], "fast.fewest_validation_posts=1", "fast.epochs=1")
     cascade = train(make_job(wanted, settings, tmp_path / "job"), tmp_path / "bundle", FP32).cascade(FP32)
     assert (cascade.fast, type(cascade.full)) == (None, Blend)
