@@ -15,8 +15,8 @@ _EDGE = 1e-6
 class Blend(Scorer):
     """A scorer whose logits are a weighted mean of its model's and the student's.
 
-    The two make different mistakes, so the mean ranks real posts about as well as the large network. It also lies nearer
-    to the student, which can therefore decide more posts alone.
+    The two make different mistakes, so the mean ranks real posts about as well as the large network. It also lies
+    nearer to the student, which can therefore decide more posts alone.
     """
 
     student: Scorer
