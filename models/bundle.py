@@ -219,7 +219,7 @@ class Bundle:
         if not self.has_student:
             return Cascade(large, self.manifest.thresholds)
         student = self.student(large)
-        return Cascade(full_model(large, student), self.manifest.thresholds, tier and (student, tier))
+        return Cascade(full_model(large, student), self.manifest.thresholds, (student, tier) if tier else None)
 
     def _load(self, model: Family, path: Path, hardware: Hardware) -> Scorer:
         try:

@@ -162,7 +162,7 @@ def with_fast_tier(
     )
     if not tier and not job.recipe.fast.blend:
         bundle.drop_student()
-    return Cascade(full, thresholds, tier and (student, tier)), figures
+    return Cascade(full, thresholds, (student, tier) if tier else None), figures
 
 
 def _validation_auc(posts: Dataset, scorer: Scorer) -> float:
